@@ -1,0 +1,3 @@
+"""Fenchel-Young and Fitzpatrick losses."""
+
+__version__ = "0.1.0"
