@@ -1,0 +1,109 @@
+"""Branch-free exp and log, which LLVM vectorises where it would call the C library once an element.
+
+The errors quoted are the bounds that ``tests/kernels/test_elementary.py`` holds against mpmath.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba.extending import intrinsic
+
+from fyfp._jit import SCALAR, inlined, replaces
+
+LN2 = 0.6931471805599453
+# The first part ends in 21 zero bits, so its product with an exponent is exact.
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+# Adding this rounds to an integer, and leaves that integer in the low bits of the sum.
+_ROUNDER = 1.5 * 2.0**52
+_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, 1, -1))
+_ATANH_SERIES = tuple(2 / n for n in range(25, 1, -2))
+
+
+def multiply_add(a: float, b: float, c: float) -> float:
+    """a·b + c, with one rounding where the processor has the instruction."""
+    return a * b + c
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _llvm_multiply_add(_context: Any, a: Any, b: Any, c: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        double = arguments[0].type
+        shape = builder.module.declare_intrinsic("llvm.fma", [double] * 3).ftype
+        return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [double], shape), arguments)
+
+    return SCALAR(SCALAR, SCALAR, SCALAR), generate
+
+
+@replaces(multiply_add)
+def _fused_multiply_add(a: float, b: float, c: float) -> float:
+    return _llvm_multiply_add(a, b, c)  # type: ignore[no-any-return]
+
+
+@inlined
+def _bits(x: float) -> np.int64:
+    return np.float64(x).view(np.int64)
+
+
+@inlined
+def _from_bits(bits: np.int64) -> float:
+    return np.int64(bits).view(np.float64)
+
+
+@inlined
+def _polynomial(x: float, c: tuple[float, ...]) -> float:
+    """Twelve coefficients, highest first. Odd and even powers form two chains that run side by side."""
+    square = x * x
+    odd, even = c[0], c[1]
+    for i in range(1, 6):
+        odd, even = multiply_add(odd, square, c[2 * i]), multiply_add(even, square, c[2 * i + 1])
+    return multiply_add(odd, x, even)
+
+
+def exp(x: float) -> float:
+    """eˣ for -inf ≤ x ≤ 600, within 1 ulp, subnormal results included."""
+    return np.exp(x)  # type: ignore[no-any-return]
+
+
+@replaces(exp)
+def _exp_by_polynomial(x: float) -> float:
+    rounded = multiply_add(x, 1 / LN2, _ROUNDER)
+    n = rounded - _ROUNDER
+    r = multiply_add(n, -_LN2_LOW, multiply_add(n, -_LN2_HIGH, x))
+    fraction = 1.0 + multiply_add(r * r, _polynomial(r, _EXP_SERIES), r)
+    # 2ⁿ is applied in two factors because it may itself be subnormal.
+    power = _from_bits((_bits(rounded) + (1023 + 64)) << 52)
+    return 0.0 if x < -746.0 else fraction * power * 2.0**-64
+
+
+@inlined
+def split_ratio(a: float, b: float) -> tuple[float, float, float, float]:
+    """Return n, b·2ⁿ, s and t such that log(a/b) = n·log 2 + 2s + t, with |s| ≤ 0.2 and t = O(s³).
+
+    The quotient a/b is never rounded: b·2ⁿ is so close to a that their difference is exact.
+    Needs 1e-300 ≤ a ≤ 1e300 and a normal, positive b.
+    """
+    shift = (_bits(a) - _bits(b) + (1 << 51)) & -(1 << 52)
+    near = _from_bits(_bits(b) + shift)
+    s = (a - near) / (a + near)
+    return np.float64(np.int32(shift >> 52)), near, s, s * (s * s) * _polynomial(s * s, _ATANH_SERIES)
+
+
+@inlined
+def log_ratio(a: float, b: float) -> float:
+    """log(a/b) within 3 ulp even where a ≈ b, on the range of `split_ratio`."""
+    n, _, s, tail = split_ratio(a, b)
+    return multiply_add(n, _LN2_HIGH, 2.0 * s + multiply_add(n, _LN2_LOW, tail))
+
+
+@inlined
+def log1p(x: float) -> float:
+    """log(1 + x) within 3 ulp, for -0.5 ≤ x ≤ 1e300."""
+    rounded = 1.0 + x
+    return log_ratio(rounded, 1.0) + (x - (rounded - 1.0)) / rounded
+
+
+@inlined
+def rough_log(x: float) -> float:
+    """log x within 0.03 for a normal, positive x, read off its bits: enough for a first guess."""
+    return np.float64(np.int32((_bits(x) - _bits(1.0)) >> 32)) * (LN2 / 2.0**20) + 0.03

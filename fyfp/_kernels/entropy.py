@@ -1,0 +1,45 @@
+"""One class's share of the Kullback-Leibler divergence, y·log(y/p) - y + p, without its cancellation.
+
+Each share is non-negative, and second order in y - p, so that a sum of them keeps its digits at the
+optimum of a loss.
+"""
+
+import numpy as np
+
+from fyfp._jit import inlined, kernel
+from fyfp._kernels.elementary import LN2, multiply_add, split_ratio
+from fyfp._kernels.reductions import larger
+
+# Below this p has lost bits to underflow, or may soon, and its logarithm must be used instead.
+SMALL = 1e-280
+
+
+@inlined
+def kl_term_in_range(y: float, p: float) -> float:
+    """The share for 0 ≤ y ≤ 1e300 and SMALL ≤ p ≤ 1e300, or y = 0, without branches."""
+    n, near, s, tail = split_ratio(larger(y, 1e-300), p)
+    # y·2s - (y - near) = s·(y - near): the first-order parts cancel on paper, not in floating point.
+    share = multiply_add(y, n * LN2, p - near) + multiply_add(s, y - near, y * tail)
+    return share if y > 0.0 else p
+
+
+@kernel
+def kl_term(y: float, p: float, log_p: float) -> float:
+    """The share for any finite y ≥ 0 and 0 ≤ p ≤ inf. `log_p` stands in for a p that has underflowed."""
+    if y == 0.0 or p == np.inf:
+        return p
+    if p < 2.0**-1022:
+        return max(y * (np.log(y) - log_p - 1.0) + p, 0.0)
+    # The share is homogeneous, and a power of two brings it into range exactly.
+    scale = 2.0**-64 if max(y, p) > 1e280 else 2.0**200 if max(y, p) < 1.0 else 1.0
+    if p * scale < SMALL:
+        return y * (np.log(y) - log_p - 1.0)
+    return kl_term_in_range(y * scale, p * scale) / scale
+
+
+@kernel
+def kl_divergence(y: float, p: float, _parameter: float) -> float:
+    """The share for any finite y ≥ 0 and p ≥ 0."""
+    if 0.0 < p < SMALL and y < 1.0:
+        return kl_term(y * 2.0**200, p * 2.0**200, np.log(p * 2.0**200)) / 2.0**200
+    return kl_term(y, p, np.log(p))

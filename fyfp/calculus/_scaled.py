@@ -1,0 +1,136 @@
+"""t·Ω: a regulariser at a temperature."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fyfp._arrays import Arguments, real_parameter
+from fyfp._domains import Domain, Target, dot
+from fyfp._kernels import Floats
+from fyfp._solution import Solution, Wanted
+from fyfp.regularizers._base import Regularizer, check_regularizer
+
+# Scores divided by a small temperature are cut off here, short of overflow.
+_LARGEST = 1e300
+
+
+@dataclass(frozen=True)
+class Scaled(Regularizer):
+    """The regulariser t·Ω, for a temperature t.
+
+    Its link is Ω's at θ/t, and in both families its loss is t times Ω's at (y, θ/t).
+
+    Parameters
+    ----------
+    omega : Regularizer
+    temperature : float
+        Positive and finite.
+
+    Examples
+    --------
+    >>> fyfp.Scaled(fyfp.SimplexQuadratic(), 2.0).link([1.0, 0.0])
+    array([0.75, 0.25])
+    """
+
+    omega: Regularizer
+    temperature: float
+
+    def __post_init__(self) -> None:
+        check_regularizer(self.omega)
+        object.__setattr__(self, "temperature", real_parameter(self.temperature, "temperature"))
+        if not 0 < self.temperature < np.inf:
+            raise ValueError(f"temperature is {self.temperature}: it must be positive and finite.")
+
+    @property
+    def _name(self) -> str:
+        return self.omega._name
+
+    @property
+    def _domain(self) -> Domain:
+        return self.omega._domain
+
+    @property
+    def _score_limit(self) -> float:
+        return self.temperature * self.omega._score_limit
+
+    @property
+    def _methods(self) -> tuple[str, ...]:
+        return self.omega._methods
+
+    @property
+    def _has_fitzpatrick(self) -> bool:
+        return self.omega._has_fitzpatrick
+
+    def _along(self, arguments: Arguments) -> Self:
+        bound = self.omega._along(arguments)
+        return self if bound is self.omega else replace(self, omega=bound)
+
+    def _divide(self, theta: Floats) -> tuple[Floats, Floats]:
+        """θ/t, and half of whatever part of θ was cut off to keep it finite.
+
+        The offset goes first: dividing would round it into the differences between scores.
+        """
+        offset = self._domain.offset(theta)
+        shifted, half = theta - offset, 0.5 * theta - 0.5 * offset
+        quotient = np.where(np.isinf(shifted), 2 * (half / self.temperature), shifted / self.temperature)
+        cut = np.isinf(quotient) & np.isfinite(theta)
+        quotient = np.where(cut, np.copysign(_LARGEST, quotient), quotient)
+        return quotient, np.where(cut, half - 0.5 * self.temperature * quotient, 0.0)
+
+    def _solve(self, solve: Callable[[Floats, Wanted], Solution], theta: Floats, wanted: Wanted) -> Solution:
+        quotient, cut_off = self._divide(theta)
+        is_cut = bool(cut_off.any())
+        solution = solve(quotient, (*wanted, "grad") if is_cut else wanted)
+        value = self.temperature * solution.value
+        if is_cut:  # That far out a loss is linear in θ, or has overflowed.
+            value = np.where(value < np.inf, value + 2 * dot(abs(solution.grad), abs(cut_off)), np.inf)
+        multiplier = solution.multiplier
+        if "multiplier" in wanted:
+            multiplier = np.asarray(self._domain.offset(theta)[..., 0] + self.temperature * multiplier)
+        return replace(
+            solution, value=np.asarray(value), multiplier=multiplier, gap=self.temperature * solution.gap
+        )
+
+    def _fenchel_young(self, y: Target, theta: Floats, wanted: Wanted) -> Solution:
+        return self._solve(lambda scores, fields: self.omega._fenchel_young(y, scores, fields), theta, wanted)
+
+    def _fitzpatrick(self, y: Target, theta: Floats, wanted: Wanted, method: str = "auto") -> Solution:
+        return self._solve(
+            lambda scores, fields: self.omega._fitzpatrick(y, scores, fields, method), theta, wanted
+        )
+
+    def _value(self, y: Floats) -> Floats:
+        return self.temperature * self.omega._value(y)
+
+    def _gradient(self, y: Floats) -> Floats:
+        return self.temperature * self.omega._gradient(y)
+
+    def _hessian_product(self, y: Floats, v: Floats) -> Floats:
+        return self.temperature * self.omega._hessian_product(y, v)
+
+    def _bregman(self, y: Floats, y2: Floats) -> Floats:
+        return self.temperature * self.omega._bregman(y, y2)
+
+    def _conjugate(self, theta: Floats) -> Floats:
+        (quotient, cut_off), offset = self._divide(theta), self._domain.offset(theta)[..., 0]
+        value = offset + self.temperature * self.omega._conjugate(quotient)
+        if cut_off.any():
+            value = np.where(np.isinf(value), value, value + 2 * dot(self.omega._link(quotient), cut_off))
+        return np.asarray(value)
+
+    def _link(self, theta: Floats) -> Floats:
+        return self.omega._link(self._divide(theta)[0])
+
+    def _link_jvp(self, theta: Floats, v: Floats) -> Floats:
+        return self.omega._link_jvp(self._divide(theta)[0], v) / self.temperature
+
+    def _fitzpatrick_hvp(self, y: Floats, theta: Floats, v: Floats) -> Floats:
+        return self.omega._fitzpatrick_hvp(y, self._divide(theta)[0], v) / self.temperature
+
+    def _fitzpatrick_slope(self, y: Floats, theta: Floats) -> Floats:
+        return self.temperature * self.omega._fitzpatrick_slope(y, self._divide(theta)[0])
+
+    def _lower_bound(self, y: Target, theta: Floats) -> Floats:
+        return np.asarray(self.temperature * self.omega._lower_bound(y, self._divide(theta)[0]))

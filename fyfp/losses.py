@@ -1,0 +1,300 @@
+"""The Fenchel-Young and Fitzpatrick losses of a regulariser."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fyfp._arrays import Arguments, real_array
+from fyfp._domains import Target
+from fyfp._kernels import Floats
+from fyfp._kernels.launch import InvalidRowError
+from fyfp._solution import EVERYTHING, Solution, Wanted
+from fyfp.calculus import Scaled
+from fyfp.regularizers import _catalog
+from fyfp.regularizers._base import Regularizer, check_regularizer, quietly
+
+__all__ = ["FenchelYoung", "Fitzpatrick", "Loss", "get_loss"]
+
+
+@dataclass(frozen=True)
+class Loss(ABC):
+    """What `FenchelYoung` and `Fitzpatrick` have in common.
+
+    Every method takes targets `y` and scores `theta`, with classes along `axis` and other axes broadcast,
+    and returns float64 results with no reduction over rows. On the simplex, an integer `y` with one axis
+    fewer than `theta` holds class indices, and a score of -inf masks its class.
+
+    Attributes
+    ----------
+    omega : Regularizer
+    """
+
+    omega: Regularizer
+    _prefix: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        check_regularizer(self.omega)
+
+    @property
+    def name(self) -> str:
+        """The name that `get_loss` knows it by, such as ``"fp_logistic"``."""
+        return f"{self._prefix}_{self.omega._name}"
+
+    def __call__(self, y: ArrayLike, theta: ArrayLike, *, axis: int = -1) -> Floats:
+        """The loss of each row.
+
+        Examples
+        --------
+        >>> fyfp.get_loss("fy_sparsemax")([0, 1], [[1.0, 0.5, -np.inf], [0.0, 2.0, 0.0]])
+        array([0.0625, 0.    ])
+        """
+        return self._run(y, theta, axis, ())[1].value[()]
+
+    def grad(self, y: ArrayLike, theta: ArrayLike, *, axis: int = -1) -> Floats:
+        """The gradient in θ, which is y* - y. Where the loss is +inf, it is the gradient's limit."""
+        return self.value_and_grad(y, theta, axis=axis)[1]
+
+    def value_and_grad(self, y: ArrayLike, theta: ArrayLike, *, axis: int = -1) -> tuple[Floats, Floats]:
+        """The loss and its gradient in θ, for the price of one.
+
+        Examples
+        --------
+        >>> fyfp.get_loss("fy_sparsemax").value_and_grad(0, [1.0, 0.5, -1.0])
+        (np.float64(0.0625), array([-0.25,  0.25,  0.  ]))
+        """
+        arguments, solution = self._run(y, theta, axis, ("grad",))
+        return solution.value[()], arguments.restore(solution.grad)
+
+    def solve(self, y: ArrayLike, theta: ArrayLike, *, axis: int = -1, method: str = "auto") -> Solution:
+        """The loss with its gradient, maximiser y*, multiplier and iteration count.
+
+        Parameters
+        ----------
+        method : {"auto", "newton", "bisection"}
+            How the Fitzpatrick logistic loss finds λ*. "auto" takes the closed form for a hard label and
+            safeguarded Newton otherwise; "bisection" is the poster's. Other losses have only "auto".
+
+        Examples
+        --------
+        >>> solution = fyfp.get_loss("fp_logistic").solve([0.5, 0.5, 0.0], [2.0, 0.0, -1.0])
+        >>> solution.maximizer
+        array([0.70324187, 0.27956158, 0.01719655])
+        """
+        if method not in self._methods:
+            raise ValueError(
+                f"method is {method!r}, but {self.name} has {', '.join(map(repr, self._methods))}."
+            )
+        arguments, solution = self._run(y, theta, axis, EVERYTHING, method)
+        return Solution(
+            value=solution.value[()],
+            grad=arguments.restore(solution.grad),
+            maximizer=arguments.restore(solution.maximizer),
+            multiplier=solution.multiplier[()],
+            iterations=solution.iterations[()],
+            gap=np.full(solution.value.shape, solution.gap)[()],
+            optimal=np.full(solution.value.shape, solution.optimal)[()],
+        )
+
+    @quietly
+    def hvp(self, y: ArrayLike, theta: ArrayLike, v: ArrayLike, *, axis: int = -1) -> Floats:
+        """The Hessian in θ times `v`. At a kink, a class with y*ᵢ = 0 counts as outside the support.
+
+        Examples
+        --------
+        >>> fyfp.get_loss("fy_logistic").hvp(0, [0.0, 0.0], [1.0, 0.0])
+        array([ 0.25, -0.25])
+        """
+        arguments, omega, target = self._read(y, theta, axis)
+        points = omega._domain.points(target, arguments.classes)
+        return arguments.restore(self._hvp(omega, points, arguments.lead, arguments.direction(v)))
+
+    @quietly
+    def grad_target(self, y: ArrayLike, theta: ArrayLike, *, axis: int = -1) -> Floats:
+        """The gradient in y: ∇Ω(y) - θ for Fenchel-Young, and ∇Ω(y*) - θ for Fitzpatrick.
+
+        On the simplex it is centred to have mean zero under y. On the domain's boundary it is the one-sided
+        derivative, which may be infinite. It is +inf on a masked class; if that class has mass, it is -inf on
+        the other classes of the simplex.
+
+        Examples
+        --------
+        >>> fyfp.get_loss("fy_sparsemax").grad_target([0.5, 0.5], [1.0, 0.0])
+        array([-0.5,  0.5])
+        """
+        arguments, omega, target = self._read(y, theta, axis)
+        domain = omega._domain
+        points, scores = (
+            domain.points(target, arguments.classes),
+            arguments.lead - domain.offset(arguments.lead),
+        )
+        slope = np.where(scores == -np.inf, np.inf, self._slope(omega, points, scores))
+        return arguments.restore(domain.tangent(points, slope))
+
+    def _read(
+        self, y: ArrayLike, theta: ArrayLike, axis: int, check: bool = True
+    ) -> tuple[Arguments, Regularizer, Target]:
+        array = real_array(y, "y")
+        arguments = Arguments(self.omega._domain, theta, axis, swappable=array)
+        target = arguments.target(array)
+        if check:
+            arguments.check_scores()
+            arguments.check_target(array, target)
+        return arguments, self.omega._along(arguments), target
+
+    @quietly
+    def _run(
+        self, y: ArrayLike, theta: ArrayLike, axis: int, wanted: Wanted, method: str = "auto"
+    ) -> tuple[Arguments, Solution]:
+        arguments, omega, target = self._read(y, theta, axis, check=not self.omega._checks_rows)
+        try:
+            return arguments, self._solve(omega, target, arguments.lead, wanted, method)
+        except InvalidRowError:
+            pass
+        self._read(y, theta, axis)
+        # Two ways of summing a row disagree only at the very edge of the tolerance.
+        raise ValueError(f"a row of y does not sum to 1 within {target.tolerance:.1e}. Divide it by its sum.")
+
+    @property
+    def _methods(self) -> tuple[str, ...]:
+        return ("auto",)
+
+    @abstractmethod
+    def _solve(
+        self, omega: Regularizer, y: Target, theta: Floats, wanted: Wanted, method: str
+    ) -> Solution: ...
+
+    @abstractmethod
+    def _hvp(self, omega: Regularizer, y: Floats, theta: Floats, v: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _slope(self, omega: Regularizer, y: Floats, theta: Floats) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class FenchelYoung(Loss):
+    """The Fenchel-Young loss Ω(y) + Ω*(θ) - ⟨y, θ⟩.
+
+    It is convex in θ, non-negative, and zero exactly where θ is in ∂Ω(y). See `Loss` for the calls.
+
+    Parameters
+    ----------
+    omega : Regularizer
+
+    References
+    ----------
+    Blondel, Martins and Niculae, "Learning with Fenchel-Young losses", JMLR 21(35), 2020.
+
+    Examples
+    --------
+    >>> print(fyfp.FenchelYoung(fyfp.Shannon())(0, [0.0, 0.0]))
+    0.6931471805599453
+    """
+
+    _prefix = "fy"
+
+    def _solve(self, omega: Regularizer, y: Target, theta: Floats, wanted: Wanted, method: str) -> Solution:
+        return omega._fenchel_young(y, theta, wanted)
+
+    def _hvp(self, omega: Regularizer, y: Floats, theta: Floats, v: Floats) -> Floats:
+        return omega._link_jvp(theta, np.broadcast_arrays(v, y)[0])
+
+    def _slope(self, omega: Regularizer, y: Floats, theta: Floats) -> Floats:
+        return omega._gradient(y) - theta
+
+
+@dataclass(frozen=True)
+class Fitzpatrick(Loss):
+    """The Fitzpatrick loss: the supremum of ⟨y′ - y, θ - θ′⟩ over θ′ in ∂Ω(y′).
+
+    It has the Fenchel-Young loss's link and zeros, is convex in θ, and is never larger. See `Loss` for the
+    calls.
+
+    Parameters
+    ----------
+    omega : Regularizer
+
+    References
+    ----------
+    Rakotomandimby, Chancelier, De Lara and Blondel, "Learning with Fitzpatrick losses", NeurIPS 2024.
+
+    Examples
+    --------
+    >>> print(f"{fyfp.Fitzpatrick(fyfp.Shannon())(0, [0.0, 0.0]):.12f}")  # W(1/e)
+    0.278464542761
+    """
+
+    _prefix = "fp"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.omega._has_fitzpatrick:
+            raise ValueError(
+                f"the Fitzpatrick supremum of {self.omega!r} is not a concave problem, so its value could not "
+                "be trusted. Use the Fenchel-Young loss or, for entmax, an alpha from 1 to 2."
+            )
+
+    @quietly
+    def lower_bound(self, y: ArrayLike, theta: ArrayLike, *, axis: int = -1) -> Floats:
+        """Proposition 8's bound ⟨y* - y, ∇²Ω(y*)(y* - y)⟩, with the Hessian of Ω's smooth part.
+
+        It equals the loss unless y* lies on the boundary of the domain away from y. Among the built-in
+        losses that happens only for the perceptron, and for sparsemax when y* drops a class that y has.
+
+        Examples
+        --------
+        >>> loss = fyfp.get_loss("fp_sparsemax")
+        >>> print(loss.lower_bound(0, [0.0, 5.0]), loss(0, [0.0, 5.0]))
+        2.0 4.0
+        """
+        arguments, omega, target = self._read(y, theta, axis)
+        return omega._lower_bound(target, arguments.lead)[()]
+
+    @property
+    def _methods(self) -> tuple[str, ...]:
+        return self.omega._methods
+
+    def _solve(self, omega: Regularizer, y: Target, theta: Floats, wanted: Wanted, method: str) -> Solution:
+        return omega._fitzpatrick(y, theta, wanted, method)
+
+    def _hvp(self, omega: Regularizer, y: Floats, theta: Floats, v: Floats) -> Floats:
+        return omega._fitzpatrick_hvp(y, theta, v)
+
+    def _slope(self, omega: Regularizer, y: Floats, theta: Floats) -> Floats:
+        return omega._fitzpatrick_slope(y, theta)
+
+
+def get_loss(name: str, *, temperature: float = 1.0, **parameters: float) -> Loss:
+    """Return a built-in loss by name.
+
+    Parameters
+    ----------
+    name : str
+        ``fy_`` or ``fp_``, then ``squared``, ``perceptron``, ``sparsemax``, ``logistic``, ``entmax``,
+        ``binary_logistic``, ``poisson`` or ``burg``.
+    temperature : float
+        Use the regulariser multiplied by this; see `Scaled`.
+    **parameters
+        The regulariser's own, such as ``alpha`` for entmax.
+
+    Examples
+    --------
+    >>> fyfp.get_loss("fp_entmax", alpha=1.25)
+    Fitzpatrick(omega=Tsallis(alpha=1.25))
+    """
+    known = {
+        f"{family._prefix}_{suffix}": (family, cls)
+        for suffix, cls in _catalog.classes().items()
+        for family in (FenchelYoung, Fitzpatrick)
+    }
+    if not isinstance(name, str) or name not in known:
+        raise ValueError(f"no loss is called {name!r}. Choose from {', '.join(sorted(known))}.")
+    family, cls = known[name]
+    accepted = ["temperature", *(field.name for field in dataclasses.fields(cls))]  # type: ignore[arg-type]
+    if unknown := sorted(set(parameters) - set(accepted)):
+        raise TypeError(f"{name} has no parameter {unknown[0]!r}. It takes {' and '.join(accepted)}.")
+    omega: Regularizer = cls(**parameters)
+    return family(omega if temperature == 1 else Scaled(omega, temperature))

@@ -1,0 +1,217 @@
+"""What every regulariser offers, and the operations that each must supply."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fyfp._arrays import Arguments, real_array, refuse
+from fyfp._domains import Domain, Target
+from fyfp._kernels import Floats
+from fyfp._solution import Solution, Wanted
+
+# Infinities and 0·∞ are met on purpose, and resolved where they arise.
+quietly = np.errstate(all="ignore")
+
+
+class Regularizer(ABC):
+    """A proper, lower semicontinuous, convex function Ω.
+
+    Classes lie along `axis`, other axes broadcast, and results are float64. To use a function of your own,
+    see `CustomRegularizer`; this class is for ``isinstance`` and annotations.
+    """
+
+    @quietly
+    def __call__(self, y: ArrayLike, *, axis: int = -1) -> Floats:
+        """Ω(y) for each row; +inf outside the domain.
+
+        Examples
+        --------
+        >>> fyfp.SimplexQuadratic()([[0.5, 0.5], [0.5, 0.6]])
+        array([0.25,  inf])
+        """
+        arguments = Arguments(self._domain, y, axis, "y")
+        inside, point = self._inside(arguments.lead_as_target(), arguments.classes)
+        return np.where(inside, self._along(arguments)._value(point), np.inf)[()]
+
+    @quietly
+    def conjugate(self, theta: ArrayLike, *, axis: int = -1) -> Floats:
+        """Ω*(θ) = sup ⟨y, θ⟩ - Ω(y) for each row.
+
+        Examples
+        --------
+        >>> print(fyfp.Shannon().conjugate([0.0, 0.0]))
+        0.6931471805599453
+        """
+        arguments = Arguments(self._domain, theta, axis)
+        arguments.check_scores()
+        return self._along(arguments)._conjugate(arguments.lead)[()]
+
+    @quietly
+    def link(self, theta: ArrayLike, *, axis: int = -1) -> Floats:
+        """∇Ω*(θ): the y that attains the conjugate's supremum, and so the prediction for the scores θ.
+
+        Examples
+        --------
+        >>> fyfp.SimplexQuadratic().link([1.0, 0.5, -1.0])
+        array([0.75, 0.25, 0.  ])
+        """
+        arguments = Arguments(self._domain, theta, axis)
+        arguments.check_scores()
+        return arguments.restore(self._along(arguments)._link(arguments.lead))
+
+    @quietly
+    def link_jvp(self, theta: ArrayLike, v: ArrayLike, *, axis: int = -1) -> Floats:
+        """The link's Jacobian ∇²Ω*(θ) times `v`. It is symmetric, so this is the transposed product too.
+
+        At a kink, a class whose link is exactly 0 counts as outside the support.
+
+        Examples
+        --------
+        >>> fyfp.SimplexQuadratic().link_jvp([1.0, 0.5, -1.0], [1.0, 0.0, 0.0])
+        array([ 0.5, -0.5, -0. ])
+        """
+        arguments = Arguments(self._domain, theta, axis)
+        direction = arguments.direction(v)
+        arguments.check_scores()
+        return arguments.restore(self._along(arguments)._link_jvp(arguments.lead, direction))
+
+    @quietly
+    def bregman(self, y: ArrayLike, y2: ArrayLike, *, axis: int = -1) -> Floats:
+        """The generalised Bregman divergence Ω(y) - Ω(y2) - sup ⟨y - y2, θ′⟩ over θ′ in ∂Ω(y2).
+
+        It is +inf if either point is outside the domain. Where ∂Ω(y2) is empty on the domain's boundary,
+        it is the closure: for Shannon, KL(y ‖ y2) with 0·log(0/0) = 0.
+
+        Examples
+        --------
+        >>> fyfp.Shannon().bregman([1.0, 0.0], [[0.5, 0.5], [1.0, 0.0], [0.0, 1.0]])
+        array([0.69314718, 0.        ,        inf])
+        """
+        arguments = Arguments(self._domain, y2, axis, "y2")
+        inside, point = self._inside(self._any_target(y, arguments), arguments.classes)
+        inside2, point2 = self._inside(arguments.lead_as_target(), arguments.classes)
+        return np.where(inside & inside2, self._along(arguments)._bregman(point, point2), np.inf)[()]
+
+    @quietly
+    def is_subgradient(
+        self, y: ArrayLike, theta: ArrayLike, *, tol: float = 1e-12, axis: int = -1
+    ) -> NDArray[np.bool_]:
+        """Whether θ is in ∂Ω(y): Ω(y) + ⟨y′ - y, θ⟩ ≤ Ω(y′) + `tol` for all y′.
+
+        That is the same as a Fenchel-Young loss of at most `tol`. It is False outside the domain.
+
+        Examples
+        --------
+        >>> fyfp.SimplexQuadratic().is_subgradient([1.0, 0.0], [[3.0, 0.0], [0.5, 0.0]])
+        array([ True, False])
+        """
+        if not tol >= 0:
+            raise ValueError(f"tol is {tol}: it must be zero or positive.")
+        arguments = Arguments(self._domain, theta, axis)
+        inside, point = self._inside(self._any_target(y, arguments), arguments.classes)
+        arguments.check_scores()
+        loss = self._along(arguments)._fenchel_young(Target(point), arguments.lead, ())
+        return np.asarray(inside & (loss.value + loss.gap <= tol))[()]
+
+    def _any_target(self, y: ArrayLike, arguments: Arguments) -> Target:
+        """Read a y that may lie outside the domain."""
+        array = real_array(y, "y")
+        target = arguments.target(array)
+        if target.is_labels:
+            arguments.check_labels(array)
+        refuse(np.isnan(array), array, "y", "replace it with a number.")
+        return target
+
+    def _inside(self, y: Target, classes: int) -> tuple[NDArray[np.bool_], Floats]:
+        """Which rows are in the domain, and their points, with a harmless one in place of the others."""
+        inside = np.asarray(True) if y.is_labels else self._domain.contains(y)
+        points = self._domain.points(y, classes)
+        return inside, np.where(inside[..., None], points, self._domain.inner_point(classes))
+
+    # What follows is the interface inside the package. Arrays are float64 and checked, with classes last,
+    # and they broadcast. ∇Ω and ∇²Ω are those of Ω's smooth part, without the domain's indicator.
+
+    # The loss is called fy_<name> and fp_<name>.
+    @property
+    @abstractmethod
+    def _name(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def _domain(self) -> Domain: ...
+
+    # Whether the two losses check their rows themselves, and raise InvalidRowError.
+    _checks_rows: ClassVar[bool] = False
+
+    @property
+    def _score_limit(self) -> float:
+        """The conjugate is finite for scores below this."""
+        return np.inf
+
+    @property
+    def _methods(self) -> tuple[str, ...]:
+        """The ways in which the Fitzpatrick loss can be solved."""
+        return ("auto",)
+
+    @property
+    def _has_fitzpatrick(self) -> bool:
+        """Whether the Fitzpatrick supremum is a problem that this regulariser can solve."""
+        return True
+
+    def _along(self, arguments: Arguments) -> Self:
+        """This regulariser, with any array that it holds read against a call's arguments."""
+        return self
+
+    @abstractmethod
+    def _value(self, y: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _gradient(self, y: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _hessian_product(self, y: Floats, v: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _bregman(self, y: Floats, y2: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _conjugate(self, theta: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _link(self, theta: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _link_jvp(self, theta: Floats, v: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _fenchel_young(self, y: Target, theta: Floats, wanted: Wanted) -> Solution: ...
+
+    @abstractmethod
+    def _fitzpatrick(self, y: Target, theta: Floats, wanted: Wanted, method: str = "auto") -> Solution: ...
+
+    @abstractmethod
+    def _fitzpatrick_hvp(self, y: Floats, theta: Floats, v: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _fitzpatrick_slope(self, y: Floats, theta: Floats) -> Floats:
+        """∇Ω(y*) - θ, up to a constant on the simplex."""
+
+    def _lower_bound(self, y: Target, theta: Floats) -> Floats:
+        """⟨y* - y, ∇²Ω(y*)(y* - y)⟩.
+
+        Unless y* can rest on the boundary away from y, this is the very sum that gives the loss.
+        """
+        return self._fitzpatrick(y, theta, ()).value
+
+
+def check_regularizer(omega: object) -> None:
+    """Refuse anything but a regulariser, and name the two usual slips."""
+    if isinstance(omega, type) and issubclass(omega, Regularizer):
+        raise TypeError(f"omega is a class: pass an instance, such as {omega.__name__}().")
+    if not isinstance(omega, Regularizer):
+        raise TypeError(
+            f"omega is {omega!r}, not a regulariser such as fyfp.Shannon(). For a loss by name use "
+            "fyfp.get_loss, and for a function of your own use fyfp.CustomRegularizer."
+        )

@@ -1,0 +1,120 @@
+"""Ω(y) = Σ yᵢ·log yᵢ + (1 - yᵢ)·log(1 - yᵢ): the sigmoid link and the binary logistic losses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fyfp._domains import Box, times
+from fyfp._jit import inlined, kernel
+from fyfp._kernels import Floats
+from fyfp._kernels.entropy import kl_divergence, kl_term
+from fyfp._kernels.lambert import wright_omega
+from fyfp._kernels.launch import map_binary
+from fyfp.regularizers._families import Separable
+
+_MAX_STEPS = 32
+
+
+@inlined
+def sigmoids(s: float) -> tuple[float, float]:
+    """σ(s) and 1 - σ(s), each to full relative accuracy."""
+    odds = np.exp(-abs(s))
+    large, small = 1.0 / (1.0 + odds), odds / (1.0 + odds)
+    return (large, small) if s >= 0.0 else (small, large)
+
+
+@kernel
+def fenchel_young(y: float, theta: float) -> tuple[float, float, float, int]:
+    p, q = sigmoids(theta)
+    # kl_term wants the logarithm only of a probability that has underflowed, and that is ±θ.
+    value = kl_term(y, p, theta) + kl_term(1.0 - y, q, -theta)
+    return value, p, (1.0 - y) * p - y * q, 0
+
+
+@kernel
+def _fitzpatrick_logit(y: float, theta: float) -> tuple[float, int]:
+    """s = logit y*, the root of s + (1 - y)·eˢ - y·e⁻ˢ = θ + 2y - 1, and the steps taken."""
+    # Swapping the two outcomes if need be makes s ≥ 0, so that the e⁻ˢ term lies between 0 and 1.
+    sign = 1.0 if theta + 4.0 * y >= 2.0 else -1.0
+    rising, falling = (1.0 - y, y) if sign > 0.0 else (y, 1.0 - y)
+    level, log_rising = sign * theta + (falling - rising), np.log(rising)
+    if level > 1e20:
+        return sign * (np.log(level) - log_rising if rising > 0.0 else level), 0
+    # With e⁻ˢ taken as 1 the equation is ω's, and its root is too large by less than 1.
+    w = wright_omega(log_rising + level + falling)
+    s = np.log(w) - log_rising if w > 1.0 else level + falling - w
+    for steps in range(1, _MAX_STEPS):
+        up, down = np.exp(s + log_rising), falling * np.exp(-s)
+        step = ((s - level) + (up - down)) / (1.0 + up + down)
+        s -= step
+        if abs(step) < 1e-9:
+            return sign * s, steps
+    return 0.0, -1
+
+
+@kernel
+def fitzpatrick_logit(y: float, theta: float, _parameter: float) -> float:
+    return _fitzpatrick_logit(y, theta)[0]
+
+
+@kernel
+def fitzpatrick(y: float, theta: float) -> tuple[float, float, float, int]:
+    s, steps = _fitzpatrick_logit(y, theta)
+    p, q = sigmoids(s)
+    grad = (1.0 - y) * p - y * q
+    if grad == 0.0:
+        return 0.0, p, 0.0, steps
+    # θ - s = (y* - y)/(y*(1 - y*)). The left side cancels near the optimum, and the right underflows far from it.
+    slope = theta - s if abs(grad) > 2.0 * p * q or p * q < 1e-290 else grad / (p * q)
+    return abs(grad * slope) if theta > -np.inf else np.inf, p, grad, steps
+
+
+@dataclass(frozen=True)
+class Bernoulli(Separable):
+    """The negative Bernoulli entropy Ω(y) = Σ yᵢ·log yᵢ + (1 - yᵢ)·log(1 - yᵢ) for 0 ≤ y ≤ 1.
+
+    Each entry is a yes-or-no outcome of its own, with a hard or a soft label. The link is the sigmoid, and
+    the conjugate is softplus. Each loss is a sum of `Shannon`'s for two classes with scores (θᵢ, 0); for a
+    hard label with margin m, the Fitzpatrick loss is ω(-m - 1). Their names are ``fy_binary_logistic`` and
+    ``fp_binary_logistic``.
+
+    Examples
+    --------
+    >>> print(f"{fyfp.Fitzpatrick(fyfp.Bernoulli())([1], [-2.0]):.12f}")  # ω(1)
+    1.000000000000
+    """
+
+    _name = "binary_logistic"
+    _domain = Box(0.0, 1.0)
+    _kernels = fenchel_young, fitzpatrick
+
+    def _terms(self, y: Floats) -> Floats:
+        return times(y, np.log(y)) + times(1 - y, np.log1p(-y))
+
+    def _gradient(self, y: Floats) -> Floats:
+        return np.log(y) - np.log1p(-y)
+
+    def _curvature(self, y: Floats) -> Floats:
+        return 1 / (y * (1 - y))
+
+    def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
+        return map_binary(kl_divergence, y, y2) + map_binary(kl_divergence, 1 - y, 1 - y2)
+
+    def _conjugate_terms(self, theta: Floats) -> Floats:
+        return np.logaddexp(0.0, theta)
+
+    def _link(self, theta: Floats) -> Floats:
+        return np.exp(np.minimum(theta, 0.0)) / (1 + np.exp(-abs(theta)))
+
+    def _link_rates(self, theta: Floats) -> Floats:
+        return self._link(theta) * self._link(-theta)
+
+    def _fitzpatrick_rates(self, y: Floats, theta: Floats) -> Floats:
+        s = map_binary(fitzpatrick_logit, y, theta)
+        return self._link_rates(s) / (1 + times(1 - y, np.exp(s)) + times(y, np.exp(-s)))
+
+    def _fitzpatrick_slope(self, y: Floats, theta: Floats) -> Floats:
+        s = map_binary(fitzpatrick_logit, y, theta)
+        # For a hard label s - θ is about ±1 however large the two are, so the equation for s gives it instead.
+        hard = times(y, 1 + np.exp(-s)) - times(1 - y, 1 + np.exp(s))
+        return np.where(((y == 0) & (s < 0)) | ((y == 1) & (s > 0)), hard, s - theta)

@@ -1,0 +1,84 @@
+"""Ω(y) = -Σ log yᵢ: the reciprocal link and the Itakura-Saito loss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fyfp._domains import Box
+from fyfp._jit import kernel
+from fyfp._kernels import Floats
+from fyfp._kernels.entropy import kl_term
+from fyfp._kernels.launch import map_binary
+from fyfp.regularizers._families import Separable
+
+
+@kernel
+def itakura_saito(y: float, y2: float, _parameter: float) -> float:
+    """r - 1 - log r with r = y/y2."""
+    return kl_term(1.0, y / y2, np.log(y) - np.log(y2))
+
+
+@kernel
+def fenchel_young(y: float, theta: float) -> tuple[float, float, float, int]:
+    if theta >= 0.0:
+        return np.inf, np.inf, np.inf, 0
+    return kl_term(1.0, -y * theta, np.log(y) + np.log(-theta)), -1.0 / theta, -1.0 / theta - y, 0
+
+
+@kernel
+def fitzpatrick(y: float, theta: float) -> tuple[float, float, float, int]:
+    if theta >= 0.0:  # At θ = 0 the supremum of 1 - y/y′ is finite, but is not attained.
+        return 1.0 if theta == 0.0 else np.inf, np.inf, np.inf, 0
+    y_star = np.sqrt(y) / np.sqrt(-theta)
+    return (1.0 - np.sqrt(-y * theta)) ** 2, y_star, y_star - y, 0
+
+
+@dataclass(frozen=True)
+class Burg(Separable):
+    """The Burg entropy Ω(y) = -Σ log yᵢ for y > 0.
+
+    The link is -1/θ, for negative scores. The Fenchel-Young loss is Σ -yᵢθᵢ - 1 - log(-yᵢθᵢ), the
+    Itakura-Saito divergence. The Fitzpatrick loss is Σ (1 - √(-yᵢθᵢ))², with y* = √(-y/θ). Their names are
+    ``fy_burg`` and ``fp_burg``.
+
+    A score that is not negative makes the conjugate, the link, the gradient and the losses +inf, except that
+    θᵢ = 0 adds exactly 1 to the Fitzpatrick loss.
+
+    Examples
+    --------
+    >>> print(fyfp.Fitzpatrick(fyfp.Burg())([2.0], [-2.0]))
+    1.0
+    """
+
+    _name = "burg"
+    _domain = Box(0.0, open_below=True)
+    _score_limit = 0.0
+    _kernels = fenchel_young, fitzpatrick
+
+    def _terms(self, y: Floats) -> Floats:
+        return 0 - np.log(y)
+
+    def _gradient(self, y: Floats) -> Floats:
+        return -1 / y
+
+    def _curvature(self, y: Floats) -> Floats:
+        return 1 / y / y
+
+    def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
+        return map_binary(itakura_saito, y, y2)
+
+    def _conjugate_terms(self, theta: Floats) -> Floats:
+        return np.where(theta < 0, -1 - np.log(-theta), np.inf)
+
+    def _link(self, theta: Floats) -> Floats:
+        return np.where(theta < 0, -1 / theta, np.inf)
+
+    def _link_rates(self, theta: Floats) -> Floats:
+        return self._link(theta) ** 2
+
+    def _fitzpatrick_rates(self, y: Floats, theta: Floats) -> Floats:
+        return 0.5 * self._fitzpatrick_maximizer(y, theta) * self._link(theta)
+
+    def _fitzpatrick_slope(self, y: Floats, theta: Floats) -> Floats:
+        root = np.sqrt(np.maximum(-theta, 0.0))
+        return np.where(theta < 0, root * (root - 1 / np.sqrt(y)), -theta)

@@ -1,0 +1,15 @@
+"""The built-in regularisers. Exporting a class from the package enrols it here."""
+
+from fyfp import regularizers
+from fyfp.regularizers._families import BuiltIn
+
+
+def classes() -> dict[str, type[BuiltIn]]:
+    """Each class, by the name that its losses carry."""
+    exported = (getattr(regularizers, name) for name in regularizers.__all__)
+    return {cls._name: cls for cls in exported if issubclass(cls, BuiltIn)}  # type: ignore[misc]
+
+
+def examples() -> list[BuiltIn]:
+    """Instances that between them take every code path."""
+    return [omega for cls in classes().values() for omega in cls._examples()]

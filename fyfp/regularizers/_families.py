@@ -1,0 +1,120 @@
+"""The two families of built-in regularisers: Σ φ(yᵢ) on the simplex, and Σ φ(yᵢ) on a box.
+
+A member supplies φ with its derivatives, and a kernel for each loss. The rest is derived here.
+"""
+
+from abc import abstractmethod
+from typing import ClassVar, Self
+
+import numpy as np
+
+from fyfp._domains import Domain, Simplex, Target, row_sum, times
+from fyfp._kernels import Floats
+from fyfp._kernels.drivers import SeparableKernel, SimplexKernel
+from fyfp._kernels.launch import solve_separable, solve_simplex
+from fyfp._solution import Solution, Wanted
+from fyfp.regularizers._base import Regularizer
+
+
+class BuiltIn(Regularizer):
+    """Ω(y) = Σ φ(yᵢ) on a domain, so that every Hessian is diagonal before the constraint acts."""
+
+    @classmethod
+    def _examples(cls) -> tuple[Self, ...]:
+        """The instances that the tests and the validation run go through."""
+        return (cls(),)
+
+    @abstractmethod
+    def _terms(self, y: Floats) -> Floats:
+        """φ(y)."""
+
+    @abstractmethod
+    def _curvature(self, y: Floats) -> Floats:
+        """φ″(y)."""
+
+    @abstractmethod
+    def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
+        """φ(y) - φ(y2) - φ′(y2)·(y - y2), without cancellation."""
+
+    @abstractmethod
+    def _link_rates(self, theta: Floats) -> Floats:
+        """dy*/dθ for each class on its own: 1/φ″(y*), or 0 outside the support."""
+
+    @abstractmethod
+    def _fitzpatrick_rates(self, y: Floats, theta: Floats) -> Floats:
+        """The same for the Fitzpatrick maximiser: 1/(2φ″(y*) + (y* - y)·φ‴(y*))."""
+
+    def _value(self, y: Floats) -> Floats:
+        return row_sum(self._terms(y))
+
+    def _hessian_product(self, y: Floats, v: Floats) -> Floats:
+        return times(self._curvature(y), v)
+
+    def _bregman(self, y: Floats, y2: Floats) -> Floats:
+        return row_sum(self._bregman_terms(y, y2))
+
+    def _link_jvp(self, theta: Floats, v: Floats) -> Floats:
+        return self._domain.jacobian_product(self._link_rates(theta), v)
+
+    def _fitzpatrick_hvp(self, y: Floats, theta: Floats, v: Floats) -> Floats:
+        return self._domain.jacobian_product(self._fitzpatrick_rates(y, theta), v)
+
+    def _fitzpatrick_maximizer(self, y: Floats, theta: Floats) -> Floats:
+        return self._fitzpatrick(Target(y), theta, ("maximizer",)).maximizer
+
+
+class OnSimplex(BuiltIn):
+    """A regulariser whose targets are proportions."""
+
+    _domain: ClassVar[Domain] = Simplex()
+    _checks_rows = True
+
+    @property
+    @abstractmethod
+    def _kernels(self) -> tuple[SimplexKernel, SimplexKernel]:
+        """The Fenchel-Young kernel and the Fitzpatrick kernel."""
+
+    def _parameter(self, method: str) -> float:
+        """The number that the kernels find in their block."""
+        return 0.0
+
+    def _fenchel_young(self, y: Target, theta: Floats, wanted: Wanted) -> Solution:
+        return solve_simplex(self._kernels[0], self._parameter("auto"), y, theta, wanted)
+
+    def _fitzpatrick(self, y: Target, theta: Floats, wanted: Wanted, method: str = "auto") -> Solution:
+        return solve_simplex(self._kernels[1], self._parameter(method), y, theta, wanted)
+
+    def _link(self, theta: Floats) -> Floats:
+        return self._fenchel_young(Target(np.zeros((), np.int64)), theta, ("maximizer",)).maximizer
+
+    def _conjugate(self, theta: Floats) -> Floats:
+        # Ω*(θ) = FY(eⱼ, θ) + θⱼ - Ω(eⱼ) for any class j. The best class leaves the least to cancel.
+        loss = self._fenchel_young(Target(np.asarray(theta.argmax(axis=-1), np.int64)), theta, ())
+        return np.asarray((theta.max(axis=-1) - self._value(np.ones(1))) + loss.value)
+
+    def _fitzpatrick_slope(self, y: Floats, theta: Floats) -> Floats:
+        return self._gradient(self._fitzpatrick_maximizer(y, theta)) - theta
+
+
+class Separable(BuiltIn):
+    """A regulariser whose entries do not interact, so that its losses are sums of scalar ones."""
+
+    @property
+    @abstractmethod
+    def _kernels(self) -> tuple[SeparableKernel, SeparableKernel]:
+        """The Fenchel-Young kernel and the Fitzpatrick kernel."""
+
+    @abstractmethod
+    def _conjugate_terms(self, theta: Floats) -> Floats:
+        """φ*(θ)."""
+
+    def _fenchel_young(self, y: Target, theta: Floats, wanted: Wanted) -> Solution:
+        return solve_separable(self._kernels[0], y.array, theta, wanted)
+
+    def _fitzpatrick(self, y: Target, theta: Floats, wanted: Wanted, method: str = "auto") -> Solution:
+        return solve_separable(self._kernels[1], y.array, theta, wanted)
+
+    def _conjugate(self, theta: Floats) -> Floats:
+        # One entry outside the conjugate's domain makes it +inf, whatever a masked entry adds.
+        terms = self._conjugate_terms(theta)
+        return np.where((terms == np.inf).any(axis=-1), np.inf, row_sum(terms))

@@ -1,0 +1,79 @@
+"""Ω(y) = Σ yᵢ·log yᵢ - yᵢ: the exponential link and the Poisson losses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fyfp._domains import Box, times
+from fyfp._jit import kernel
+from fyfp._kernels import Floats
+from fyfp._kernels.entropy import kl_divergence, kl_term
+from fyfp._kernels.lambert import wright_omega
+from fyfp._kernels.launch import map_binary, map_unary
+from fyfp.regularizers._families import Separable
+
+
+@kernel
+def fenchel_young(y: float, theta: float) -> tuple[float, float, float, int]:
+    mean = np.exp(theta)
+    if theta < 700.0:
+        return kl_term(y, mean, theta), mean, mean - y, 0
+    # The mean may overflow where its distance from y does not, so both are divided by 16.
+    part = (0.25 * np.exp(0.5 * theta)) ** 2
+    return 16.0 * kl_term(y / 16.0, part, np.log(part)), mean, 16.0 * (part - y / 16.0), 0
+
+
+@kernel
+def fitzpatrick(y: float, theta: float) -> tuple[float, float, float, int]:
+    """With w = y/y* = ω(log y + 1 - θ), the loss is y*·(w - 1)²."""
+    w = wright_omega(np.log(y) + (1.0 - theta)) if y > 0.0 else 0.0
+    if w == np.inf:
+        return np.inf, 0.0, -y, 0
+    if w < 0.1:  # A small w has the whole rounding error of log y, which exp(w) does not feel.
+        y_star = np.exp(theta + (w - 1.0))
+        grad = y_star - y
+    else:
+        y_star, grad = y / w, y * ((1.0 - w) / w)
+    return grad * (1.0 - w), y_star, grad, 0
+
+
+@dataclass(frozen=True)
+class Poisson(Separable):
+    """Ω(y) = Σ yᵢ·log yᵢ - yᵢ for y ≥ 0.
+
+    The link is exp. The Fenchel-Young loss is half the Poisson deviance, Σ yᵢ·log yᵢ - yᵢ - yᵢθᵢ + exp θᵢ.
+    The Fitzpatrick loss is Σ yᵢ(wᵢ - 1)²/wᵢ with wᵢ = ω(log yᵢ + 1 - θᵢ), and exp(θᵢ - 1) where yᵢ = 0.
+    Their names are ``fy_poisson`` and ``fp_poisson``.
+
+    Examples
+    --------
+    >>> print(fyfp.Fitzpatrick(fyfp.Poisson())([0], [1.0]))
+    1.0
+    """
+
+    _name = "poisson"
+    _domain = Box(0.0)
+    _kernels = fenchel_young, fitzpatrick
+
+    def _terms(self, y: Floats) -> Floats:
+        return times(y, np.log(y) - 1)
+
+    def _gradient(self, y: Floats) -> Floats:
+        return np.log(y)
+
+    def _curvature(self, y: Floats) -> Floats:
+        return 1 / y
+
+    def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
+        return map_binary(kl_divergence, y, y2)
+
+    def _link(self, theta: Floats) -> Floats:
+        return np.exp(theta)
+
+    _conjugate_terms = _link_rates = _link
+
+    def _fitzpatrick_rates(self, y: Floats, theta: Floats) -> Floats:
+        return self._fitzpatrick_maximizer(y, theta) / (2 + self._fitzpatrick_slope(y, theta))
+
+    def _fitzpatrick_slope(self, y: Floats, theta: Floats) -> Floats:
+        return map_unary(wright_omega, np.where(y > 0, np.log(y) + (1 - theta), -np.inf)) - 1

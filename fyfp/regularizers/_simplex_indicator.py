@@ -1,0 +1,62 @@
+"""Ω = the indicator of the simplex: the argmax link and the perceptron loss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fyfp._domains import Target
+from fyfp._jit import kernel
+from fyfp._kernels import Floats
+from fyfp._kernels.drivers import Block
+from fyfp._kernels.reductions import total, weighted_gap
+from fyfp.regularizers._families import OnSimplex
+
+
+@kernel
+def perceptron(block: Block) -> None:
+    """Σ yᵢ·(max θ - θᵢ), whose terms are all non-negative."""
+    for r in range(len(block.theta)):
+        y, theta, top, y_star, grad = block.y[r], block.theta[r], block.top[r], block.y_star[r], block.grad[r]
+        terms = block.work[0][: len(y)]
+        for i in range(len(y)):
+            terms[i] = weighted_gap(y[i], top, theta[i]) if y[i] > 0.0 else 0.0
+            y_star[i], grad[i] = 0.0, 0.0 - y[i]
+        for i in range(len(y)):
+            if theta[i] == top:
+                y_star[i], grad[i] = 1.0, 1.0 - y[i]
+                break
+        block.value[r], block.multiplier[r], block.iterations[r] = total(terms), top, 0
+
+
+@dataclass(frozen=True)
+class SimplexIndicator(OnSimplex):
+    """Ω = 0 on the simplex, and +inf elsewhere.
+
+    The link is the argmax as a one-hot vector, with ties going to the first index. Both losses are the
+    perceptron loss max θ - ⟨y, θ⟩, named ``fy_perceptron`` and ``fp_perceptron``.
+
+    Examples
+    --------
+    >>> fyfp.SimplexIndicator().link([1.0, 3.0, 3.0])
+    array([0., 1., 0.])
+    """
+
+    _name = "perceptron"
+    _kernels = perceptron, perceptron
+
+    def _terms(self, y: Floats) -> Floats:
+        return np.zeros_like(y)
+
+    _gradient = _curvature = _terms
+
+    def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
+        return np.zeros_like(y + y2)
+
+    def _link_rates(self, theta: Floats) -> Floats:
+        return np.zeros_like(theta)
+
+    def _fitzpatrick_rates(self, y: Floats, theta: Floats) -> Floats:
+        return np.zeros_like(y + theta)
+
+    def _lower_bound(self, y: Target, theta: Floats) -> Floats:
+        return np.zeros(np.broadcast_shapes(y.batch_shape, theta.shape[:-1]))
