@@ -1,0 +1,263 @@
+"""The Fenchel-Young and Fitzpatrick losses of one row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, ClassVar
+
+from . import _certificate, _regularizers
+from ._ball import PRECISION, ZERO, Ball, Real, Undecided, is_infinite, magnitude, sign, straddles_zero, total
+from ._block import Block
+from ._calculus import Scaled, check_regularizer, check_target_dependence
+from ._precision import Mpf, bits_for, to_bound, to_mpf
+from ._regularizer import Problem, Regularizer
+from ._rounding import format_of, round_enclosure
+from ._solve import each
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A loss and the point that attains it.
+
+    Attributes
+    ----------
+    value : mpf
+    grad : list of mpf
+        The gradient in θ, y* − y.
+    maximizer : list of mpf
+        y*.
+    multiplier : mpf
+        That of the constraint Σy* = 1; zero for a separable loss.
+    iterations : int
+        Newton steps on that constraint, at the last precision tried.
+    """
+
+    value: Mpf
+    grad: list[Mpf]
+    maximizer: list[Mpf]
+    multiplier: Mpf
+    iterations: int
+
+
+@dataclass(frozen=True)
+class Loss:
+    """What the two families share. Every method takes one row exactly."""
+
+    omega: Regularizer
+    _is_fitzpatrick: ClassVar[bool]
+
+    @property
+    def digits(self) -> int:
+        """Correct significant digits in every result."""
+        return self.omega.digits
+
+    def _problem(self, y: Any, theta: Any) -> Problem:
+        return self.omega._problem(y, theta, is_fitzpatrick=self._is_fitzpatrick)
+
+    def _target_slopes(self, block: Block) -> Sequence[Real]:
+        """The gradient in y, plus θ."""
+        raise NotImplementedError
+
+    def __call__(self, y: Any, theta: Any) -> Mpf:
+        """The loss."""
+        problem = self._problem(y, theta)
+        return problem.evaluate(lambda blocks: to_mpf(problem.value(blocks), self.digits), self.digits)
+
+    def grad(self, y: Any, theta: Any) -> list[Mpf]:
+        """The gradient in θ, each entry to `digits` of its own size."""
+        problem = self._problem(y, theta)
+        return problem.evaluate(
+            lambda blocks: problem.vector(lambda block: block.grad, blocks, self.digits), self.digits
+        )
+
+    def value_and_grad(self, y: Any, theta: Any) -> tuple[Mpf, list[Mpf]]:
+        """The loss and its gradient in θ."""
+        return self(y, theta), self.grad(y, theta)
+
+    def solve(self, y: Any, theta: Any) -> Solution:
+        """The loss with its gradient, maximiser and multiplier."""
+        problem = self._problem(y, theta)
+        definition = problem.definition
+
+        def compute(blocks: list[Block]) -> Solution:
+            multiplier, found = ZERO, blocks[0].solution
+            if definition.domain.has_multiplier:
+                is_shifted = self._is_fitzpatrick or definition.target is not None
+                shift = definition.phi.fitzpatrick_shift if is_shifted else 0
+                multiplier = total([found.anchor, shift, -found.level, -found.drift])
+            return Solution(
+                grad=problem.vector(lambda block: block.grad, blocks, self.digits),
+                value=to_mpf(problem.value(blocks), self.digits),
+                maximizer=problem.vector(lambda block: block.maximizer, blocks, self.digits),
+                multiplier=to_mpf(definition.scale(multiplier), self.digits),
+                iterations=max(block.solution.iterations for block in blocks),
+            )
+
+        return problem.evaluate(compute, self.digits)
+
+    def hvp(self, y: Any, theta: Any, v: Any) -> list[Mpf]:
+        """The Hessian in θ times v. A class with y*ᵢ = 0 counts as off the support."""
+        return self._problem(y, theta).jvp(v, self.digits)
+
+    def grad_target(self, y: Any, theta: Any) -> list[Mpf]:
+        """The gradient in y: one-sided on the boundary, and on the simplex centred to mean zero under y."""
+        problem = self._problem(y, theta)
+        definition = problem.definition
+
+        def entries(block: Block) -> list[Real]:
+            return list(
+                map(definition.scale, definition.domain.grad_target(block, self._target_slopes(block)))
+            )
+
+        return problem.evaluate(lambda blocks: problem.vector(entries, blocks, self.digits), self.digits)
+
+    def enclose(self, y: Any, theta: Any) -> tuple[Mpf, Mpf]:
+        """A rigorous (lower, upper) around the loss, agreeing to `digits` digits.
+
+        The bounds rest on concavity and interval arithmetic, not on the formula for the maximiser.
+
+        Examples
+        --------
+        >>> lower, upper = get_loss("fp_logistic", digits=30).enclose([0.5, 0.5], [1, 0])
+        >>> bool(0 < upper - lower < 1e-30 * lower)
+        True
+        """
+        problem = self._problem(y, theta)
+
+        def compute(blocks: list[Block]) -> tuple[Mpf, Mpf]:
+            lower, upper = _bounds(problem, blocks)
+            if not is_infinite(lower):
+                if sign(lower) <= 0 and (upper == 0 or straddles_zero(problem.value(blocks))):
+                    lower = ZERO
+                    sign(problem.value(blocks))  # more precision may yet show that it is positive
+                elif magnitude(upper - lower) > magnitude(lower) - bits_for(self.digits) - 2:
+                    raise Undecided
+            return to_bound(lower, self.digits, upper=False), to_bound(upper, self.digits, upper=True)
+
+        return problem.evaluate(compute, self.digits)
+
+    def rounded(self, y: Any, theta: Any, dtype: Any = "float64") -> float:
+        """The loss, correctly rounded (to nearest, ties to even) to "float64" or "float32".
+
+        Examples
+        --------
+        >>> get_loss("fy_logistic").rounded(0, [200, 0])
+        1.3838965267367376e-87
+        >>> get_loss("fy_logistic").rounded(0, [200, 0], dtype="float32")
+        0.0
+        """
+        target, problem = format_of(dtype), self._problem(y, theta)
+
+        def compute(blocks: list[Block]) -> float:
+            # A vanishing probability still lifts the supremum strictly above what the other classes attain.
+            vanishing = -PRECISION.get().bits // 4
+            maximizer = chain(*(block.maximizer for block in blocks))
+            is_lifted = any(type(p) is Ball and magnitude(p) < vanishing for p in maximizer)
+            return round_enclosure(*_bounds(problem, blocks), target, is_above_ties=is_lifted)
+
+        return problem.evaluate(compute, 17)
+
+
+def _bounds(problem: Problem, blocks: list[Block]) -> tuple[Real, Real]:
+    lower = problem.definition.scale(total(map(_certificate.lower_bound, blocks)))
+    if is_infinite(lower):
+        return lower, lower
+    return lower, problem.definition.scale(total(map(_certificate.upper_bound, blocks)))
+
+
+@dataclass(frozen=True)
+class FenchelYoung(Loss):
+    """The loss Ω(y) + Ω*(θ) − ⟨y, θ⟩.
+
+    Parameters
+    ----------
+    omega : Regularizer
+
+    Examples
+    --------
+    >>> import mpmath
+    >>> from fyfp.oracle import Shannon
+    >>> mpmath.nstr(FenchelYoung(Shannon())([1, 0], [200, 0]), 20)
+    '1.3838965267367375306e-87'
+    """
+
+    _is_fitzpatrick = False
+
+    def __post_init__(self) -> None:
+        check_regularizer(self.omega)
+
+    def _target_slopes(self, block: Block) -> Sequence[Real]:
+        return each(lambda term, y: term.slope(y), block.terms, block.y)
+
+
+@dataclass(frozen=True)
+class Fitzpatrick(Loss):
+    """The loss sup ⟨y′ − y, θ − θ′⟩ over (y′, θ′) in ∂Ω.
+
+    Parameters
+    ----------
+    omega : Regularizer
+
+    Examples
+    --------
+    >>> from fyfp.oracle import SimplexQuadratic
+    >>> float(Fitzpatrick(SimplexQuadratic())(0, [0, 0]))
+    0.125
+    """
+
+    _is_fitzpatrick = True
+
+    def __post_init__(self) -> None:
+        check_target_dependence(self.omega, "the Fitzpatrick loss")
+
+    def _target_slopes(self, block: Block) -> Sequence[Real]:
+        phi = block.phi
+        return each(lambda p: phi.steepest if is_infinite(p) else phi.slope(p), block.maximizer)
+
+    def lower_bound(self, y: Any, theta: Any) -> Mpf:
+        """Proposition 8's ⟨y − y*, ∇²Ω(y*)(y − y*)⟩, with the Hessian of Ω's smooth part."""
+        problem = self._problem(y, theta)
+
+        def compute(blocks: list[Block]) -> Mpf:
+            return to_mpf(problem.definition.scale(total(map(Block.hessian_form, blocks))), self.digits)
+
+        return problem.evaluate(compute, self.digits)
+
+
+def get_loss(name: str, *, digits: int = 50, temperature: Any = None, **parameters: Any) -> Any:
+    """A loss by name.
+
+    Parameters
+    ----------
+    name : str
+        ``fy_`` or ``fp_``, then squared, perceptron, sparsemax, logistic, entmax, binary_logistic, poisson
+        or burg.
+    digits : int
+        Correct significant digits in every result.
+    temperature : positive number, optional
+        Scales the regulariser.
+    **parameters
+        The regulariser's own: ``alpha`` for entmax, 1.5 by default.
+
+    Returns
+    -------
+    FenchelYoung or Fitzpatrick
+
+    Examples
+    --------
+    >>> float(get_loss("fy_entmax", alpha=2)([1, 0], [0, 0]))
+    0.25
+    """
+    regularizers = [getattr(_regularizers, export) for export in _regularizers.__all__]
+    known = {
+        f"{prefix}_{regularizer._name}": (family, regularizer)
+        for prefix, family in (("fy", FenchelYoung), ("fp", Fitzpatrick))
+        for regularizer in regularizers
+    }
+    if name not in known:
+        raise ValueError(f"unknown loss {name!r}; choose from {', '.join(sorted(known))}")
+    family, regularizer = known[name]
+    omega = regularizer(digits=digits, **parameters)
+    return family(omega if temperature is None else Scaled(omega, temperature))
