@@ -1,0 +1,62 @@
+"""Lambert W and Wright omega over all of float64."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import numpy as np
+
+from fyfp import oracle
+from fyfp.report._validation._checks import Finding, check, close, log10
+from fyfp.report._validation._expression import FAST
+from fyfp.report._validation._sections import ULPS, Sections
+from fyfp.testing._precision import FLOAT64
+from fyfp.testing._truth import DIGITS
+
+# The float nearest -1/e is just outside the domain.
+_BRANCH = math.nextafter(-math.exp(-1), 0)
+
+
+def check_special(sections: Sections, rng: np.random.Generator, count: int) -> None:
+    """Check `count` arguments in each range of each function, and the ends of their domains."""
+
+    def powers(low: float, high: float) -> list[float]:
+        return [10**power for power in rng.uniform(low, high, count).tolist()]
+
+    ends = [0.0, 5e-324, -5e-324, FLOAT64.max, math.inf]
+    arguments = {
+        "lambertw": {
+            "near −1/e": [_BRANCH + step for step in powers(-17, -1)],
+            "negative": [-x for x in powers(-3, -0.44)],
+            "near 0": [sign * x for x in powers(-308, -3) for sign in (-1, 1)],
+            "positive": powers(-3, 3),
+            "huge": powers(3, 308),
+            "ends": [_BRANCH, *ends],
+        },
+        "wright_omega": {
+            "underflowing": rng.uniform(-750, -30, count).tolist(),
+            "negative": [-x for x in powers(-3, 1.5)],
+            "near 0": [sign * x for x in powers(-308, -3) for sign in (-1, 1)],
+            "positive": powers(-3, 3),
+            "huge": powers(3, 308),
+            "ends": [-math.inf, -FLOAT64.max, *ends],
+        },
+    }
+    for name, ranges in arguments.items():
+        for regime, points in ranges.items():
+            for x in points:
+                call = getattr(FAST.special, name)(x)
+                if found := check(sections.special, name, regime, partial(_judge, name, x), call):
+                    _plot(sections, name, x, ULPS * found.share)
+
+
+def _judge(name: str, x: float, computed: float) -> Finding:
+    exact = getattr(oracle, name)(x, digits=DIGITS)
+    return close(computed, exact, ULPS * FLOAT64.ulp(exact))
+
+
+def _plot(sections: Sections, name: str, x: float, ulps: float) -> None:
+    series = "x < 0" if x < 0 else "x > 0"
+    sections.special.point(name, series, log10(x), ulps)
+    sections.special.point(f"{name}, moderate x", series, log10(x, (-3, 3)), ulps)

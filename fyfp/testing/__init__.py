@@ -1,0 +1,3 @@
+"""Hard cases and error budgets for testing losses against the oracle."""
+
+__all__: list[str] = []

@@ -1,0 +1,60 @@
+"""A floating-point format, and the error of one of its numbers against an exact one."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import mpmath
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Exact: TypeAlias = Any  # an mpmath.mpf; mpmath ships no types
+
+
+@dataclass(frozen=True)
+class Precision:
+    """A binary format: its epsilon, its smallest normal number and its largest number."""
+
+    name: str
+    eps: float
+    tiny: float
+    max: float
+
+    def round(self, x: ArrayLike) -> NDArray[np.float64]:
+        """Round to the nearest number of the format, held in float64. Finite numbers stay finite."""
+        x = np.asarray(x, dtype=np.float64)
+        finite = np.clip(x, -self.max, self.max)
+        _, exponent = np.frexp(np.maximum(np.abs(finite), self.tiny))
+        spacing = np.ldexp(self.eps, exponent - 1)
+        return np.where(np.isinf(x), x, np.rint(finite / spacing) * spacing)
+
+    def ulp(self, exact: Exact) -> Exact:
+        """The spacing of the format's numbers at `exact`; at infinity, that of the largest ones."""
+        _, exponent = mpmath.frexp(min(max(abs(exact), self.tiny), self.max))
+        return mpmath.ldexp(self.eps, exponent - 1)
+
+    def error(self, computed: float, exact: Exact) -> Exact:
+        """``computed - exact``, defined for every pair: NaN is infinitely wrong, and overflow is right."""
+        if math.isnan(computed) or mpmath.isnan(exact):
+            return mpmath.inf
+        if math.isinf(computed):
+            overflows = abs(exact) >= self.max and (exact > 0) == (computed > 0)
+            return mpmath.mpf(0 if overflows else computed)
+        return mpmath.mpf(computed) - exact
+
+
+def share(error: Exact, budget: Exact) -> float:
+    """The signed share of its budget that an error uses. No error uses none; no budget covers infinity."""
+    if error == 0:
+        return 0.0
+    if not mpmath.isfinite(error) or not budget > 0:
+        return math.inf
+    return float(error / budget)
+
+
+FLOAT64 = Precision("float64", 2.0**-52, 2.0**-1022, (2 - 2.0**-52) * 2.0**1023)
+FLOAT32 = Precision("float32", 2.0**-23, 2.0**-126, (2 - 2.0**-23) * 2.0**127)
+FLOAT16 = Precision("float16", 2.0**-10, 2.0**-14, (2 - 2.0**-10) * 2.0**15)
+BFLOAT16 = Precision("bfloat16", 2.0**-7, 2.0**-126, (2 - 2.0**-7) * 2.0**127)
