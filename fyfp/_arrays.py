@@ -104,10 +104,15 @@ class Arguments:
             except ValueError:
                 raise self._mismatch(array, name, "Their rows must match in number or broadcast.") from None
 
+    def _label_hint(self, y: Array) -> str:
+        """Scores that could be class indices for y suggest a swap."""
+        swapped = self.name == "theta" and self.given.dtype.kind in "iu" and y.ndim == self.given.ndim + 1
+        return _SWAPPED if swapped else ""
+
     def _mismatch(self, array: Array, name: str, remedy: str) -> ValueError:
         if isinstance(self.domain, Simplex) and name == "y":
-            if self.name == "theta" and self.given.dtype.kind in "iu" and array.ndim == self.given.ndim + 1:
-                remedy += _SWAPPED
+            if hint := self._label_hint(array):
+                remedy += hint
             elif array.ndim == self.given.ndim - 1 and array.dtype.kind not in "iu":
                 remedy += " If y holds class indices, give it an integer dtype: y.astype(int)."
             elif array.dtype.kind in "iu":
@@ -188,7 +193,7 @@ class Arguments:
 
     def _explain_off_simplex(self, y: Array, target: Target) -> None:
         other = Target(self.lead, _sum_tolerance(self.given.dtype))
-        hint = _SWAPPED if self.name == "theta" and self.domain.contains(other).all() else ""
+        hint = _SWAPPED if self.name == "theta" and self.domain.contains(other).all() else self._label_hint(y)
         if not hint and y.ndim == self.given.ndim - 1 and (y == np.round(y)).all():
             hint = " If y holds class indices, give it an integer dtype: y.astype(int)."
         refuse(~((y >= 0) & (y < np.inf)), y, "y", f"proportions must be finite and non-negative.{hint}")

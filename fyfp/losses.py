@@ -82,7 +82,7 @@ class Loss(ABC):
         --------
         >>> solution = fyfp.get_loss("fp_logistic").solve([0.5, 0.5, 0.0], [2.0, 0.0, -1.0])
         >>> solution.maximizer
-        array([0.70324187, 0.27956158, 0.01719655])
+        array([0.70324187, 0.27956159, 0.01719654])
         """
         if method not in self._methods:
             raise ValueError(
@@ -233,8 +233,8 @@ class Fitzpatrick(Loss):
         super().__post_init__()
         if not self.omega._has_fitzpatrick:
             raise ValueError(
-                f"the Fitzpatrick supremum of {self.omega!r} is not a concave problem, so its value could not "
-                "be trusted. Use the Fenchel-Young loss or, for entmax, an alpha from 1 to 2."
+                f"the Fitzpatrick supremum of {self.omega!r} is not a concave problem, so its value "
+                "could not be trusted. Use the Fenchel-Young loss or, for entmax, an alpha from 1 to 2."
             )
 
     @quietly

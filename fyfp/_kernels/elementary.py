@@ -60,6 +60,12 @@ def _polynomial(x: float, c: tuple[float, ...]) -> float:
     return multiply_add(odd, x, even)
 
 
+@inlined
+def exp_tail(x: float) -> float:
+    """eˣ - 1 - x for |x| ≤ 0.35, without cancellation."""
+    return x * x * _polynomial(x, _EXP_SERIES)
+
+
 def exp(x: float) -> float:
     """eˣ for -inf ≤ x ≤ 600, within 1 ulp, subnormal results included."""
     return np.exp(x)  # type: ignore[no-any-return]

@@ -29,7 +29,9 @@ def log_mass(y: float, t: float, a: float) -> float:
     if a == 0.5:  # A quadratic in √p, with the root in the form that does not cancel.
         b, c = 1.0 + t, y / 3.0
         reach = np.hypot(b, 2.0 * np.sqrt(c))
-        return 2.0 * (np.log(0.5 * (b + reach)) if b > 0.0 else np.log(y) - np.log(1.5 * reach - 1.5 * b))
+        return 2.0 * float(
+            np.log(0.5 * (b + reach)) if b > 0.0 else np.log(y) - np.log(1.5 * reach - 1.5 * b)
+        )
     floor = np.log(y) + np.log(a / (1.0 + a))  # The answer for t = -1.
     level = a * free if t > -1.0 else np.log(-1.0 - t)
     # Either residual below is increasing, and is concave or convex with the start on its safe side.
@@ -70,7 +72,7 @@ def solve_level(
     listed in `active`, with p in work[0] and log(p/q) in work[1]. (Σp)ᵃ is convex in qᵃ, and nearly linear,
     so Newton's method on it descends from q = 1 in a few steps.
     """
-    mass, log_ratio, rate = work[0], work[1], work[2]
+    mass, log_share, rate = work[0], work[1], work[2]
     slope = a / (1.0 + a) if pulled else a
     count, q, rise = len(theta), 1.0, 0.0
     for i in range(count):
@@ -85,7 +87,7 @@ def solve_level(
             if t > -1.001 or pull > 0.0:
                 x = log_mass(pull, t, a)
                 p = np.exp(x)
-                active[kept], mass[kept], log_ratio[kept] = i, q * p, x
+                active[kept], mass[kept], log_share[kept] = i, q * p, x
                 # dp/d log q, from differentiating the equation in `log_mass`.
                 rate[kept] = (
                     q * p * np.exp(-a * x) / (1.0 + (1.0 - a) / (1.0 + a) * pull / p) if p > 1e-300 else 0.0

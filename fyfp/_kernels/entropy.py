@@ -29,11 +29,11 @@ def kl_term(y: float, p: float, log_p: float) -> float:
     if y == 0.0 or p == np.inf:
         return p
     if p < 2.0**-1022:
-        return max(y * (np.log(y) - log_p - 1.0) + p, 0.0)
+        return larger(y * (np.log(y) - log_p - 1.0) + p, 0.0)
     # The share is homogeneous, and a power of two brings it into range exactly.
     scale = 2.0**-64 if max(y, p) > 1e280 else 2.0**200 if max(y, p) < 1.0 else 1.0
     if p * scale < SMALL:
-        return y * (np.log(y) - log_p - 1.0)
+        return float(y * (np.log(y) - log_p - 1.0))
     return kl_term_in_range(y * scale, p * scale) / scale
 
 

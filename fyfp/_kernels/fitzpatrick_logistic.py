@@ -81,7 +81,7 @@ def _is_open(block: Block, r: int) -> bool:
 
 @kernel
 def _gather(block: Block, support: Support) -> None:
-    """Collect each row's support. Classes so far down that their loss is yᵢ·gap go straight into the value."""
+    """Collect each row's support. A class so far down that its loss is yᵢ·gap goes into the value."""
     n = support.start[0] = 0
     for r in range(len(block.theta)):
         if _is_open(block, r):

@@ -68,7 +68,7 @@ def _lambertw_near_branch(x: float) -> float:
     if distance <= 0.0:
         return -1.0
     root = np.sqrt(2.0 * distance)
-    v = root * (1.0 - root * (1 / 3 - root * (11 / 72 - root * 43 / 540)))
+    v: float = root * (1.0 - root * (1 / 3 - root * (11 / 72 - root * 43 / 540)))
     for _ in range(3):  # Newton, from a guess that is within 1%.
         series = 0.0
         for coefficient in _BRANCH_SERIES:

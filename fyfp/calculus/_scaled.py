@@ -67,12 +67,21 @@ class Scaled(Regularizer):
         bound = self.omega._along(arguments)
         return self if bound is self.omega else replace(self, omega=bound)
 
-    def _divide(self, theta: Floats) -> tuple[Floats, Floats]:
-        """θ/t, and half of whatever part of θ was cut off to keep it finite.
+    @property
+    def _is_steep(self) -> bool:
+        return self.omega._is_steep
 
-        The offset goes first: dividing would round it into the differences between scores.
-        """
+    def _offset(self, theta: Floats) -> Floats:
+        """The score whose differences from the others matter most, and must survive the division."""
         offset = self._domain.offset(theta)
+        if self._is_steep:
+            support = self.omega._link(self._divide(theta, offset)[0]) > 0
+            offset = np.where(support, theta, offset).min(axis=-1, keepdims=True)
+        return offset
+
+    def _divide(self, theta: Floats, offset: Floats | None = None) -> tuple[Floats, Floats]:
+        """(θ - offset)/t, and half of whatever part of θ was cut off to keep that finite."""
+        offset = self._offset(theta) if offset is None else offset
         shifted, half = theta - offset, 0.5 * theta - 0.5 * offset
         quotient = np.where(np.isinf(shifted), 2 * (half / self.temperature), shifted / self.temperature)
         cut = np.isinf(quotient) & np.isfinite(theta)
@@ -80,7 +89,8 @@ class Scaled(Regularizer):
         return quotient, np.where(cut, half - 0.5 * self.temperature * quotient, 0.0)
 
     def _solve(self, solve: Callable[[Floats, Wanted], Solution], theta: Floats, wanted: Wanted) -> Solution:
-        quotient, cut_off = self._divide(theta)
+        offset = self._offset(theta)
+        quotient, cut_off = self._divide(theta, offset)
         is_cut = bool(cut_off.any())
         solution = solve(quotient, (*wanted, "grad") if is_cut else wanted)
         value = self.temperature * solution.value
@@ -88,7 +98,7 @@ class Scaled(Regularizer):
             value = np.where(value < np.inf, value + 2 * dot(abs(solution.grad), abs(cut_off)), np.inf)
         multiplier = solution.multiplier
         if "multiplier" in wanted:
-            multiplier = np.asarray(self._domain.offset(theta)[..., 0] + self.temperature * multiplier)
+            multiplier = np.asarray(offset[..., 0] + self.temperature * multiplier)
         return replace(
             solution, value=np.asarray(value), multiplier=multiplier, gap=self.temperature * solution.gap
         )
@@ -114,8 +124,9 @@ class Scaled(Regularizer):
         return self.temperature * self.omega._bregman(y, y2)
 
     def _conjugate(self, theta: Floats) -> Floats:
-        (quotient, cut_off), offset = self._divide(theta), self._domain.offset(theta)[..., 0]
-        value = offset + self.temperature * self.omega._conjugate(quotient)
+        offset = self._domain.offset(theta)
+        quotient, cut_off = self._divide(theta, offset)
+        value = offset[..., 0] + self.temperature * self.omega._conjugate(quotient)
         if cut_off.any():
             value = np.where(np.isinf(value), value, value + 2 * dot(self.omega._link(quotient), cut_off))
         return np.asarray(value)
@@ -130,7 +141,11 @@ class Scaled(Regularizer):
         return self.omega._fitzpatrick_hvp(y, self._divide(theta)[0], v) / self.temperature
 
     def _fitzpatrick_slope(self, y: Floats, theta: Floats) -> Floats:
-        return self.temperature * self.omega._fitzpatrick_slope(y, self._divide(theta)[0])
+        quotient, cut_off = self._divide(theta)
+        slope = self.omega._fitzpatrick_slope(y, quotient)
+        # Where a score was cut off, the slope has either levelled off or grows in proportion to it.
+        grows = (cut_off != 0) & (abs(slope) > 1e-9 * _LARGEST)
+        return self.temperature * slope + np.where(grows, 2 * (slope / quotient * cut_off), 0.0)
 
     def _lower_bound(self, y: Target, theta: Floats) -> Floats:
         return np.asarray(self.temperature * self.omega._lower_bound(y, self._divide(theta)[0]))

@@ -31,9 +31,9 @@ class TargetDependent(Regularizer):
     --------
     >>> omega, y, theta = fyfp.Shannon(), [0.5, 0.5, 0.0], [2.0, 0.0, -1.0]
     >>> print(f"{fyfp.FenchelYoung(fyfp.TargetDependent(omega, y))(y, theta):.12f}")
-    0.249753815113
+    0.249753793139
     >>> print(f"{fyfp.Fitzpatrick(omega)(y, theta):.12f}")
-    0.249753815113
+    0.249753793139
     """
 
     omega: Regularizer
@@ -112,11 +112,11 @@ class TargetDependent(Regularizer):
     def _conjugate(self, theta: Floats) -> Floats:
         # ⟨y*, θ⟩ - Ω_y(y*) is stationary in y*, so the rounding of y* hardly shows.
         offset, y_star = self._domain.offset(theta), self._link(theta)
-        unbounded = np.isinf(y_star).any(axis=-1)
-        underflowed = (
-            (y_star == 0) & (self.y > 0) & (theta > -np.inf) & np.isinf(self.omega._gradient(y_star))
-        )
-        y_star = np.where(unbounded[..., None], self.y, np.where(underflowed, 5e-324, y_star))
+        unbounded = np.asarray(np.isinf(y_star).any(axis=-1))
+        # It must not be rounded onto a boundary at which the divergence from y is infinite.
+        on_edge = (theta > -np.inf) & np.isinf(self.omega._gradient(y_star))
+        y_star = np.where(on_edge, np.nextafter(y_star, self.y), y_star)
+        y_star = np.where(unbounded[..., None], self.y, y_star)
         value = offset[..., 0] + (2 * dot(y_star, 0.5 * theta - 0.5 * offset) - self._value(y_star))
         return np.where(unbounded | np.isnan(value), np.inf, value)
 

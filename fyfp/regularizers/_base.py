@@ -160,6 +160,11 @@ class Regularizer(ABC):
         """Whether the Fitzpatrick supremum is a problem that this regulariser can solve."""
         return True
 
+    @property
+    def _is_steep(self) -> bool:
+        """Whether the link rises vertically from 0, and so feels the last bit of the support's lowest score."""
+        return False
+
     def _along(self, arguments: Arguments) -> Self:
         """This regulariser, with any array that it holds read against a call's arguments."""
         return self

@@ -64,7 +64,7 @@ def fitzpatrick(y: float, theta: float) -> tuple[float, float, float, int]:
     grad = (1.0 - y) * p - y * q
     if grad == 0.0:
         return 0.0, p, 0.0, steps
-    # θ - s = (y* - y)/(y*(1 - y*)). The left side cancels near the optimum, and the right underflows far from it.
+    # θ - s = (y* - y)/(y*(1 - y*)). The left cancels near the optimum; the right underflows far from it.
     slope = theta - s if abs(grad) > 2.0 * p * q or p * q < 1e-290 else grad / (p * q)
     return abs(grad * slope) if theta > -np.inf else np.inf, p, grad, steps
 
@@ -104,7 +104,7 @@ class Bernoulli(Separable):
         return np.logaddexp(0.0, theta)
 
     def _link(self, theta: Floats) -> Floats:
-        return np.exp(np.minimum(theta, 0.0)) / (1 + np.exp(-abs(theta)))
+        return np.asarray(np.exp(np.minimum(theta, 0.0)) / (1 + np.exp(-abs(theta))))
 
     def _link_rates(self, theta: Floats) -> Floats:
         return self._link(theta) * self._link(-theta)
@@ -115,6 +115,6 @@ class Bernoulli(Separable):
 
     def _fitzpatrick_slope(self, y: Floats, theta: Floats) -> Floats:
         s = map_binary(fitzpatrick_logit, y, theta)
-        # For a hard label s - θ is about ±1 however large the two are, so the equation for s gives it instead.
+        # For a hard label s - θ is about ±1 however large the two are, so it is read off the equation for s.
         hard = times(y, 1 + np.exp(-s)) - times(1 - y, 1 + np.exp(s))
         return np.where(((y == 0) & (s < 0)) | ((y == 1) & (s > 0)), hard, s - theta)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fyfp._domains import Box
+from fyfp._domains import Box, Target
 from fyfp._jit import kernel
 from fyfp._kernels import Floats
 from fyfp._kernels.entropy import kl_term
@@ -78,6 +78,10 @@ class Burg(Separable):
 
     def _fitzpatrick_rates(self, y: Floats, theta: Floats) -> Floats:
         return 0.5 * self._fitzpatrick_maximizer(y, theta) * self._link(theta)
+
+    def _lower_bound(self, y: Target, theta: Floats) -> Floats:
+        # Σ (1 - yᵢ/y*ᵢ)², to which an infinite y*ᵢ adds 1.
+        return super()._lower_bound(y, np.minimum(theta, 0.0))
 
     def _fitzpatrick_slope(self, y: Floats, theta: Floats) -> Floats:
         root = np.sqrt(np.maximum(-theta, 0.0))

@@ -7,7 +7,7 @@ from fyfp.regularizers._families import BuiltIn
 def classes() -> dict[str, type[BuiltIn]]:
     """Each class, by the name that its losses carry."""
     exported = (getattr(regularizers, name) for name in regularizers.__all__)
-    return {cls._name: cls for cls in exported if issubclass(cls, BuiltIn)}  # type: ignore[misc]
+    return {cls._name: cls for cls in exported if issubclass(cls, BuiltIn)}
 
 
 def examples() -> list[BuiltIn]:

@@ -84,6 +84,13 @@ class OnSimplex(BuiltIn):
     def _fitzpatrick(self, y: Target, theta: Floats, wanted: Wanted, method: str = "auto") -> Solution:
         return solve_simplex(self._kernels[1], self._parameter(method), y, theta, wanted)
 
+    def _bregman(self, y: Floats, y2: Floats) -> Floats:
+        # Near a vertex the largest class's difference is lost to rounding, but the others' add up to it.
+        terms, difference, largest = self._bregman_terms(y, y2), y - y2, y2 > 0.75
+        exact = row_sum(np.where(largest, 0.0, difference))[..., None]
+        factor = np.where(difference == 0, 0.5 * self._curvature(y2), terms / difference**2)
+        return row_sum(np.where(largest, factor * exact**2, terms))
+
     def _link(self, theta: Floats) -> Floats:
         return self._fenchel_young(Target(np.zeros((), np.int64)), theta, ("maximizer",)).maximizer
 

@@ -13,6 +13,7 @@ from fyfp._domains import Target, times
 from fyfp._jit import inlined, kernel
 from fyfp._kernels import Floats
 from fyfp._kernels.drivers import Block, SimplexKernel
+from fyfp._kernels.elementary import exp_tail, log_ratio
 from fyfp._kernels.entmax import solve_level, solve_root, solve_steep
 from fyfp._kernels.entropy import SMALL, kl_term
 from fyfp._kernels.launch import map_binary
@@ -25,14 +26,14 @@ from fyfp.regularizers._simplex_quadratic import SimplexQuadratic
 @kernel
 def _divergence(y: float, p: float, log_p: float, a: float) -> float:
     """(y^α - α·y·pᵃ + a·p^α)/(αa): one class's share of the Bregman divergence."""
-    power = p**a if p > SMALL else np.exp(a * log_p)
+    power: float = p**a if p > SMALL else np.exp(a * log_p)
     if y == 0.0:
         return p * power / (1.0 + a)
-    u = a * (np.log(y / p) if min(y, p) > SMALL else np.log(y) - log_p)
+    u = a * (log_ratio(y, p) if min(y, p) > SMALL else np.log(y) - log_p)
     if u > 1.0:
-        return (y * (y**a - power) / a - power * (y - p)) / (1.0 + a)
+        return (y * (float(y**a) - power) / a - power * (y - p)) / (1.0 + a)
     # Two non-negative terms, of which only the Kullback-Leibler one is left as a → 0.
-    bend = 0.5 * u * u * (1.0 + u / 3.0 * (1.0 + u / 4.0)) if abs(u) < 1e-5 else np.expm1(u) - u
+    bend: float = exp_tail(u) if abs(u) < 0.35 else np.expm1(u) - u
     return power * (kl_term(y, p, log_p) + y * bend / a) / (1.0 + a)
 
 
@@ -46,13 +47,13 @@ def _outside(y: float, top: float, theta: float, level: float, a: float) -> floa
     """The share of a class with p = 0: y^α/(αa) + y·(τ - θ), where τ = top - level/a."""
     if y == 0.0:
         return 0.0
-    return y * y**a / (a * (1.0 + a)) + larger(weighted_gap(y, top, theta) - y * level / a, 0.0)
+    return y * float(y**a) / (a * (1.0 + a)) + larger(weighted_gap(y, top, theta) - y * level / a, 0.0)
 
 
 @kernel
 def fenchel_young(block: Block) -> None:
     """For 1 < α < 2."""
-    a, active, mass, log_ratio = block.parameter, block.index_work[0], block.work[0], block.work[1]
+    a, active, mass, log_share = block.parameter, block.index_work[0], block.work[0], block.work[1]
     for r in range(len(block.theta)):
         y, theta, top, y_star, grad = block.y[r], block.theta[r], block.top[r], block.y_star[r], block.grad[r]
         q, count, block.iterations[r] = solve_level(y, theta, top, a, False, block.work, active)
@@ -60,7 +61,7 @@ def fenchel_young(block: Block) -> None:
         for i in range(len(y)):
             p, log_p = 0.0, -np.inf
             if n < count and active[n] == i:
-                p, log_p, n = mass[n], np.log(q) + log_ratio[n], n + 1
+                p, log_p, n = mass[n], np.log(q) + log_share[n], n + 1
             terms[i] = (
                 _divergence(y[i], p, log_p, a) if log_p > -np.inf else _outside(y[i], top, theta[i], level, a)
             )
@@ -103,7 +104,7 @@ def fenchel_young_steep(block: Block) -> None:
 @kernel
 def fitzpatrick(block: Block) -> None:
     """For 1 < α < 2: Σ (pᵢ - yᵢ)²·pᵢ^(α-2)."""
-    a, active, mass, log_ratio = block.parameter, block.index_work[0], block.work[0], block.work[1]
+    a, active, mass, log_share = block.parameter, block.index_work[0], block.work[0], block.work[1]
     for r in range(len(block.theta)):
         y, theta, top, y_star, grad = block.y[r], block.theta[r], block.top[r], block.y_star[r], block.grad[r]
         q, count, block.iterations[r] = solve_level(y, theta, top, a, True, block.work, active)
@@ -111,7 +112,7 @@ def fitzpatrick(block: Block) -> None:
         for i in range(len(y)):
             y_star[i], grad[i] = 0.0, 0.0 - y[i]
         for n in range(count):
-            i, p, rise = active[n], mass[n], np.expm1(a * log_ratio[n])
+            i, p, rise = active[n], mass[n], np.expm1(a * log_share[n])
             y_star[i], grad[i] = p, p - y[i]
             if y[i] <= 2.0 * p:
                 terms[n] = grad[i] * (grad[i] / p) * p**a if p > 0.0 else 0.0
@@ -157,6 +158,10 @@ class Tsallis(OnSimplex):
     @property
     def _has_fitzpatrick(self) -> bool:
         return self.alpha <= 2
+
+    @property
+    def _is_steep(self) -> bool:
+        return self.alpha > 2
 
     @property
     def _limit(self) -> OnSimplex | None:

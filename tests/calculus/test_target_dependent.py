@@ -1,0 +1,94 @@
+import pickle
+
+import numpy as np
+import pytest
+
+import fyfp
+from tests.support import WITH_FITZPATRICK, each, floats, rows, twin
+
+
+@each("omega", WITH_FITZPATRICK)
+def test_every_call_agrees_with_the_oracles_separate_supremum(omega):
+    (y, z, z2), (theta, *_) = rows(omega, (3, 4))
+    omega_y = fyfp.TargetDependent(omega, y)
+    exact = twin(omega_y)
+    for call, arguments in {
+        "__call__": [z],
+        "conjugate": [theta],
+        "link": [theta],
+        "bregman": [z, z2],
+    }.items():
+        expected = floats(getattr(exact, call)(*arguments))
+        np.testing.assert_allclose(getattr(omega_y, call)(*arguments), expected, rtol=1e-12, err_msg=call)
+    for target in (y, z):
+        value, grad = fyfp.FenchelYoung(omega_y).value_and_grad(target, theta)
+        truth = fyfp.oracle.FenchelYoung(exact).solve(target, theta)
+        assert value == pytest.approx(float(truth.value), rel=1e-13)
+        np.testing.assert_allclose(grad, floats(truth.grad), atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    "omega", [fyfp.Shannon(), fyfp.SimplexQuadratic(), fyfp.SimplexIndicator()], ids=repr
+)
+@pytest.mark.parametrize("y", [[1, 0], [[0.5, 0.5, 0], [1, 0, 0]]], ids=["labels", "sparse"])
+def test_proposition_7_holds_for_sparse_targets_masks_and_any_axis(omega, y):
+    theta = np.array([[1.0, 0.0, -np.inf], [300.0, -2.0, 0.5]])
+    expected = [float(twin(fyfp.Fitzpatrick(omega))(*row)) for row in zip(y, theta, strict=True)]
+    np.testing.assert_allclose(
+        fyfp.FenchelYoung(fyfp.TargetDependent(omega, y))(y, theta), expected, rtol=1e-13
+    )
+    turned = np.transpose(y)
+    loss = fyfp.FenchelYoung(fyfp.TargetDependent(omega, turned))
+    np.testing.assert_allclose(loss(turned, theta.T, axis=0), expected, rtol=1e-13)
+
+
+def test_it_is_infinite_where_the_divergence_is():
+    omega_y = fyfp.TargetDependent(fyfp.Shannon(), [0.5, 0.5, 0.0])
+    assert omega_y([1.0, 0.0, 0.0]) == fyfp.FenchelYoung(omega_y)(0, [0.0, 0.0, 0.0]) == np.inf
+    assert omega_y([0.5, 0.5, 0.0]) == pytest.approx(-np.log(2), rel=1e-15)
+    assert omega_y.bregman([0.25, 0.75, 0.0], [0.25, 0.75, 0.0]) == 0
+
+
+def test_a_mask_on_the_targets_support_leaves_other_targets_a_finite_loss():
+    omega_y = fyfp.TargetDependent(fyfp.SimplexQuadratic(), [0.5, 0.5])
+    assert omega_y.conjugate([1.0, -np.inf]) == 0.25
+    assert fyfp.FenchelYoung(omega_y)(0, [1.0, -np.inf]) == 0
+
+
+def test_results_broadcast_over_the_second_target():
+    z, theta = rows(fyfp.Shannon(), (3, 2))
+    solution = fyfp.FenchelYoung(fyfp.TargetDependent(fyfp.Shannon(), [0.5, 0.5])).solve(z, theta[0])
+    assert solution.maximizer.shape == solution.grad.shape == (3, 2)
+    assert solution.multiplier.shape == solution.iterations.shape == (3,)
+
+
+def test_it_is_a_value_that_keeps_its_own_copy_of_the_target():
+    y = np.array([0.25, 0.75])
+    omega_y = fyfp.TargetDependent(fyfp.Shannon(), y)
+    y[:] = 0.5
+    assert omega_y != fyfp.TargetDependent(fyfp.Shannon(), y)
+    assert {pickle.loads(pickle.dumps(omega_y))} == {fyfp.TargetDependent(fyfp.Shannon(), [0.25, 0.75])}
+
+
+@pytest.mark.parametrize(
+    ("omega", "y", "message"),
+    [
+        (fyfp.Shannon(), [0.5, 0.6], "sums to 1.1"),
+        (fyfp.Shannon(), [0, -1], r"y\[1\] is -1"),
+        (fyfp.Burg(), [0.0], r"y\[0\] is 0.0"),
+        (fyfp.Tsallis(3), [0.5, 0.5], "not convex"),
+    ],
+)
+def test_a_bad_target_is_refused_at_once(omega, y, message):
+    with pytest.raises(ValueError, match=message):
+        fyfp.TargetDependent(omega, y)
+
+
+@pytest.mark.parametrize(
+    ("omega", "y", "theta"),
+    [(fyfp.Bernoulli(), [0.4], [7e102]), (fyfp.Shannon(), [1.0, 1e-300], [1.0, -1e30])],
+    ids=["rounds to 1", "rounds to 0"],
+)
+def test_the_conjugate_stays_finite_when_the_link_rounds_onto_the_boundary(omega, y, theta):
+    omega_y = fyfp.TargetDependent(omega, y)
+    assert omega_y.conjugate(theta) == pytest.approx(float(twin(omega_y).conjugate(theta)), rel=1e-15)

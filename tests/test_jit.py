@@ -1,0 +1,82 @@
+"""Compilation, its cache, and running without it."""
+
+import os
+import shutil
+
+import pytest
+
+from fyfp import _jit
+from tests.support import ROOT, run_python
+
+REPORT = """
+import fyfp
+from fyfp._kernels import drivers, lambert
+print(fyfp.special.wright_omega(1e40), len(drivers.unary_driver(lambert.wright_omega).stats.cache_hits))
+"""
+
+
+@pytest.fixture
+def install(tmp_path):
+    """A private copy of the package, which an interpreter started in this folder imports."""
+    shutil.copytree(ROOT / "fyfp", tmp_path / "fyfp", ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path
+
+
+def test_the_cache_is_used_but_never_outlives_an_edit_to_a_callee(install):
+    assert run_python("-B", "-c", REPORT, cwd=install).split() == ["1e+40", "0"]
+    assert run_python("-B", "-c", REPORT, cwd=install).split() == ["1e+40", "1"]
+    # Like some upgrades, this edit changes neither the file's size nor its time.
+    callee = install / "fyfp/_kernels/lambert.py"
+    before = callee.stat()
+    callee.write_bytes(callee.read_bytes().replace(b"return c if c > HUGE", b"return x if c > HUGE"))
+    os.utime(callee, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert run_python("-B", "-c", REPORT, cwd=install).split() == ["1.0", "0"]
+
+
+def test_a_loss_is_loaded_from_the_cache_and_compiles_no_other(install):
+    script = """
+import fyfp
+from fyfp._kernels import drivers
+assert not any(getattr(drivers, name).cache_info().currsize for name in dir(drivers) if name.endswith("y_driver"))
+assert drivers.simplex_driver.cache_info().currsize == 0
+loss = fyfp.get_loss("fy_perceptron")
+loss(0, [0.0, 1.0]), loss([[0.5, 0.5]], [[0, 1]]), loss.omega.link([0.0, 1.0])
+driver = drivers.simplex_driver(loss.omega._kernels[0])
+print(drivers.simplex_driver.cache_info().currsize, len(driver.signatures), len(driver.stats.cache_hits))
+"""
+    assert run_python("-c", script, cwd=install).split() == ["1", "1", "0"]
+    assert run_python("-c", script, cwd=install).split() == ["1", "1", "1"]
+
+
+def test_it_works_where_nothing_can_be_written(install):
+    # A file where a folder should be stops even the superuser, whom permissions do not.
+    for folder in [path.parent for path in install.rglob("__init__.py")]:
+        (folder / "__pycache__").touch()
+    (blocked := install / "blocked").touch()
+    output = run_python("-c", REPORT, cwd=install, HOME=blocked, XDG_CACHE_HOME=blocked)
+    assert output.split() == ["1e+40", "0"]
+    assert not list(install.rglob("*.nbi"))
+
+
+def test_a_kernel_that_the_cache_does_not_watch_is_refused():
+    with pytest.raises(RuntimeError, match="compile cache"):
+        _jit.kernel(lambda x: x)
+
+
+def test_importing_loads_no_extra_and_no_plotting():
+    loaded = set(run_python("-c", "import sys, fyfp; print(*sys.modules)").split())
+    assert "fyfp" in loaded
+    assert not loaded & {"matplotlib", "sklearn", "torch", "jax", "autograd", "mpmath", "scipy.optimize"}
+
+
+def test_the_kernels_pass_their_tests_uncompiled():
+    paths = [
+        "kernels",
+        "regularizers",
+        "test_special.py",
+        "test_losses.py",
+        "test_whole_range.py",
+        "test_reference.py",
+    ]
+    arguments = ["-q", "-p", "no:cacheprovider", "-k", "not emotions", *(f"tests/{path}" for path in paths)]
+    assert " passed" in run_python("-m", "pytest", *arguments, NUMBA_DISABLE_JIT=1)
