@@ -235,7 +235,7 @@ def power(x: Real, exponent: Fraction) -> Real:
         if top:
             return Fraction(top, bottom) ** a
     if b <= 2 and abs(a) <= 4:  # for speed only
-        product = math.prod([ball(x) if b == 1 else _sqrt(ball(x))] * abs(a))  # type: ignore[type-var]
+        product = math.prod([ball(x) if b == 1 else _sqrt(ball(x))] * abs(a))
         return product if a > 0 else 1 / product
     return exp(log(x) * exponent)
 

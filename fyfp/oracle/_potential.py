@@ -152,3 +152,9 @@ class TargetTerm(Potential):
     def unattained(self, t: Real) -> Real:
         at_y = self.phi.value(self.y)
         return self.phi.recession + t * self.y - at_y if t == self.phi.steepest else INF
+
+    def gain(self, y: Real, p: Real, delta: Real, t: Real) -> Real:
+        if y == 0 and self.y != 0:
+            # Both values hold the constant φ(target), which would swamp a vanishing p: cancel it first.
+            return total([t * p, (self.y - p) * self.phi.slope(p), -self.y * self.phi.slope(ZERO)])
+        return super().gain(y, p, delta, t)
