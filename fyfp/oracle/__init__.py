@@ -11,16 +11,14 @@ Inputs are taken exactly and results are `mpmath.mpf`. No code is shared with th
 from ._calculus import Scaled, TargetDependent
 from ._losses import FenchelYoung, Fitzpatrick, Solution, get_loss
 from ._regularizer import Regularizer
-from ._regularizers import (
-    Bernoulli,
-    Burg,
-    Poisson,
-    Quadratic,
-    Shannon,
-    SimplexIndicator,
-    SimplexQuadratic,
-    Tsallis,
-)
+from ._regularizers.bernoulli import Bernoulli
+from ._regularizers.burg import Burg
+from ._regularizers.poisson import Poisson
+from ._regularizers.quadratic import Quadratic
+from ._regularizers.shannon import Shannon
+from ._regularizers.simplex_indicator import SimplexIndicator
+from ._regularizers.simplex_quadratic import SimplexQuadratic
+from ._regularizers.tsallis import Tsallis
 from ._special import lambertw, wright_omega
 
 __all__ = [

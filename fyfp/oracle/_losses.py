@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, ClassVar
 
-from . import _certificate, _regularizers
+from . import _certificate
 from ._ball import PRECISION, ZERO, Ball, Real, Undecided, is_infinite, magnitude, sign, straddles_zero, total
 from ._block import Block
 from ._calculus import Scaled, check_regularizer, check_target_dependence
 from ._precision import Mpf, bits_for, to_bound, to_mpf
-from ._regularizer import Problem, Regularizer
+from ._regularizer import BuiltIn, Problem, Regularizer
 from ._rounding import format_of, round_enclosure
 from ._solve import each
 
@@ -250,11 +250,10 @@ def get_loss(name: str, *, digits: int = 50, temperature: Any = None, **paramete
     >>> float(get_loss("fy_entmax", alpha=2)([1, 0], [0, 0]))
     0.25
     """
-    regularizers = [getattr(_regularizers, export) for export in _regularizers.__all__]
     known = {
         f"{prefix}_{regularizer._name}": (family, regularizer)
         for prefix, family in (("fy", FenchelYoung), ("fp", Fitzpatrick))
-        for regularizer in regularizers
+        for regularizer in BuiltIn.__subclasses__()
     }
     if name not in known:
         raise ValueError(f"unknown loss {name!r}; choose from {', '.join(sorted(known))}")
