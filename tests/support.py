@@ -1,6 +1,5 @@
 """What several test modules share: the list of losses, random rows, and errors in ulp."""
 
-import dataclasses
 import math
 import os
 import subprocess
@@ -14,6 +13,7 @@ import pytest
 import fyfp
 from fyfp._domains import Simplex
 from fyfp.regularizers import _catalog
+from fyfp.testing._truth import twin as twin
 
 ROOT = Path(__file__).resolve().parents[1]
 REGULARIZERS = [
@@ -47,14 +47,6 @@ def rows(omega, shape, seed=0):
     if on_simplex(omega):
         y /= y.sum(axis=-1, keepdims=True)
     return y, theta if omega._score_limit == np.inf else omega._score_limit - 0.1 - abs(theta)
-
-
-def twin(value, digits=30):
-    """The oracle's counterpart of a regulariser or a loss."""
-    fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if "omega" in fields:
-        return getattr(fyfp.oracle, type(value).__name__)(twin(fields.pop("omega"), digits), *fields.values())
-    return getattr(fyfp.oracle, type(value).__name__)(**fields, digits=digits)
 
 
 def floats(values):

@@ -180,7 +180,7 @@ def test_the_tolerance_on_a_sum_follows_the_dtype():
     loss = fyfp.get_loss("fy_logistic")
     y = np.full(3, 1 / 3, np.float16)
     assert loss(y, np.zeros(3)) < 1e-31
-    with pytest.raises(ValueError, match="sums to 0.9997"):
+    with pytest.raises(ValueError, match=r"sums to 0\.9997"):
         loss(y.astype(float), np.zeros(3))
 
 

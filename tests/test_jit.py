@@ -37,8 +37,7 @@ def test_a_loss_is_loaded_from_the_cache_and_compiles_no_other(install):
     script = """
 import fyfp
 from fyfp._kernels import drivers
-assert not any(getattr(drivers, name).cache_info().currsize for name in dir(drivers) if name.endswith("y_driver"))
-assert drivers.simplex_driver.cache_info().currsize == 0
+assert [f.cache_info().currsize for f in vars(drivers).values() if hasattr(f, "cache_info")] == [0] * 4
 loss = fyfp.get_loss("fy_perceptron")
 loss(0, [0.0, 1.0]), loss([[0.5, 0.5]], [[0, 1]]), loss.omega.link([0.0, 1.0])
 driver = drivers.simplex_driver(loss.omega._kernels[0])

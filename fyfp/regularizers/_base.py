@@ -162,7 +162,7 @@ class Regularizer(ABC):
 
     @property
     def _is_steep(self) -> bool:
-        """Whether the link rises vertically from 0, and so feels the last bit of the support's lowest score."""
+        """Whether the link rises vertically from 0, and so feels the last bit of a low score."""
         return False
 
     def _along(self, arguments: Arguments) -> Self:
