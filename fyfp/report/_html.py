@@ -76,6 +76,10 @@ def _png(plot: Plot) -> str:
         colour = _COLOURS[n % len(_COLOURS)]
         axes.plot(x[inside], y[inside], ".", color=colour, ms=3, alpha=0.7, label=series.label)
         axes.plot(x[~inside], y[~inside], "x", color="#b3261e", ms=4)
+    if plot.x_ticks:
+        axes.set_xscale("asinh", linear_width=min(abs(tick) for tick in plot.x_ticks if tick))
+        axes.set_xticks(plot.x_ticks, [f"{tick:g}" for tick in plot.x_ticks])
+        axes.minorticks_off()
     axes.set_ylim(-1.1 * edge, 1.1 * edge)
     axes.tick_params(labelsize=8)
     axes.set_title(plot.title, fontsize=10, parse_math=False)

@@ -41,13 +41,17 @@ class Series:
 
 @dataclass(frozen=True)
 class Plot:
-    """Signed errors against a magnitude, with the budget drawn at ± `limit`."""
+    """Signed errors against a magnitude, with the budget drawn at ± `limit`.
+
+    Given `x_ticks`, the x axis is stretched around 0 to space geometric ticks evenly.
+    """
 
     title: str
     x_label: str
     y_label: str
     limit: float
     series: tuple[Series, ...]
+    x_ticks: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -35,10 +35,12 @@ class Tally:
         if math.isfinite(x):
             self._points.setdefault(plot, {}).setdefault(series, []).append((x, y))
 
-    def section(self, x_label: str = "", y_label: str = "", limit: float = 1.0) -> Section:
+    def section(
+        self, x_label: str = "", y_label: str = "", limit: float = 1.0, x_ticks: tuple[float, ...] = ()
+    ) -> Section:
         """The finished section; the arguments describe its plots."""
         plots = tuple(
-            Plot(title, x_label, y_label, limit, tuple(_series(*entry) for entry in series.items()))
+            Plot(title, x_label, y_label, limit, tuple(_series(*entry) for entry in series.items()), x_ticks)
             for title, series in self._points.items()
         )
         return Section(self.title, self.description, tuple(self._rows.values()), plots)

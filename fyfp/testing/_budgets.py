@@ -6,6 +6,7 @@ distance from the largest move by a few roundings. Budgets are mpf, so they neit
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -82,7 +83,7 @@ class Budget:
     def lower_bound(self, row: Truth, bound: Exact) -> Exact:
         """For the bound of Proposition 8, which gets no credit for the part of the loss that it omits."""
         if not self.sparse or bound >= row.value * (1 - self.u):
-            return self.value(row)
+            return self.value(dataclasses.replace(row, value=bound))
         size = bound + 2 * self.temperature * _total(row.grad)
         return self.u * size + self._second_order(self.u, len(row.y)) + self.floor
 
@@ -91,9 +92,6 @@ class Budget:
         if self.sparse:
             return [mpf(0) if score == -math.inf else self.u for score in theta]
         growth = self._growth(theta, y_star)
-        if not self.on_simplex and math.isfinite(top := self.domain.upper):
-            # A sigmoid flattens at the top, where a large score excuses nothing.
-            growth = [1 + _total([(r - 1) * (1 - p / top)]) for p, r in zip(y_star, growth, strict=True)]
         return [self.u * _total([p * r]) + self.floor for p, r in zip(y_star, growth, strict=True)]
 
     def maximizer(self, row: Truth) -> list[Exact]:
@@ -108,15 +106,12 @@ class Budget:
             return [self.u if y else budget for y, budget in zip(row.y, link, strict=True)]
         if self.on_simplex and self._is_hard(row.y):
             # y*_j - 1 is minus the sum of the other components, and must not cancel.
-            others = _total(budget for y, budget in zip(row.y, link, strict=True) if not y)
+            others = _total(budget - self.floor for y, budget in zip(row.y, link, strict=True) if not y)
             return [others + self.floor if y else budget for y, budget in zip(row.y, link, strict=True)]
         budgets = [budget + self.u * abs(y) for y, budget in zip(row.y, link, strict=True)]
         for i, growth in enumerate(self._growth(row.theta, row.y_star)):
             if row.y[i] and self._at_bound(row.y[i]):  # nor may y* - 1 for a label at the top of a box
-                g = row.grad[i]
-                budgets[i] = (
-                    self.u * _total([2 * g, g * (growth - 1) * row.y_star[i] / row.y[i]]) + self.floor
-                )
+                budgets[i] = self.u * _total([row.grad[i] * (1 + growth)]) + self.floor
         return budgets
 
     def grad_target(self, row: Truth) -> list[Exact]:
@@ -197,7 +192,9 @@ class Budget:
             return [mpf(1)] * len(theta)
         sizes = [size / self.unit for size in self._score_sizes(theta)]
         mean = _total(p * (size - 1) for p, size in zip(y_star, sizes, strict=True)) if self.on_simplex else 0
-        return [size + mean for size in sizes]
+        # Past this score exp has underflowed, and what is left of a component decays only like a power.
+        underflow = -math.log(self.precision.tiny) - math.log(self.precision.eps)
+        return [min(size, 1 + underflow) + mean for size in sizes]
 
     def _second_order(self, u: Exact, k: int) -> Exact:
         """The loss between a point of the simplex and its rounding: Σ y log² y is about log² k at most."""

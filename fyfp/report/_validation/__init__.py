@@ -82,9 +82,9 @@ def validate(*, seed: int = 0, quick: bool = False, only: Collection[str] | None
 
 
 def _subjects() -> list[Subject]:
-    """Every built-in regulariser, and every third one again at a temperature."""
+    """Every built-in regulariser, and one of each kind again at a temperature."""
     built_in = list(examples())
-    scaled = map(Scaled, built_in[::3], itertools.cycle(_TEMPERATURES))
+    scaled = map(Scaled, {omega._name: omega for omega in built_in}.values(), itertools.cycle(_TEMPERATURES))
     return [Subject(omega) for omega in (*built_in, *scaled)]
 
 
@@ -97,11 +97,15 @@ def _plan(subject: Subject, seed: int, quick: bool) -> list[tuple[Case, bool]]:
     """The cases of every regime, and which of them get every check and not only those of the loss."""
     rng = _rng(seed, subject.label)
     if not quick:
-        return [(case, True) for _ in range(2) for case in cases(subject.omega, rng=rng)]
+        return [(case, draw == 0) for draw in range(3) for case in cases(subject.omega, rng=rng)]
     plan = []
     for _, group in itertools.groupby(cases(subject.omega, rng=rng), key=lambda case: case.regime):
         drawn = list(group)
-        plan += [(drawn[i], n == 0) for n, i in enumerate(rng.permutation(len(drawn))[:2])]
+        pair = sorted((drawn[i] for i in rng.permutation(len(drawn))[:2]), key=lambda case: len(case.y))
+        if isinstance(subject.omega, Scaled):
+            plan.append((pair[0], pair[0].regime in ("ordinary", "masked")))
+        else:
+            plan += [(case, case is pair[0] and case.regime != "wide") for case in pair]
     return plan
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,7 +76,7 @@ def check(
     return finding
 
 
-def log10(x: Exact, limits: Sequence[float] = (-330, 330)) -> float:
+def log10(x: Exact) -> float:
     """Where a magnitude goes on a plot; NaN for zero and for what is beyond float64."""
     position = float(mpmath.log10(abs(x))) if x else math.nan
-    return position if limits[0] <= position <= limits[1] else math.nan
+    return position if abs(position) <= 330 else math.nan

@@ -6,6 +6,7 @@ from fyfp.report._model import Section
 from fyfp.report._tally import Tally
 
 ULPS = 4
+_DECADES = (-300, -30, -3, 0, 3, 30, 300)
 
 
 class Sections:
@@ -69,9 +70,9 @@ class Sections:
     def finish(self) -> tuple[Section, ...]:
         """The sections in which something was checked."""
         sections = [
-            tally.section("log₁₀ |x|", "error in ulp", ULPS)
+            tally.section("log₁₀ |x|", "error in ulp", ULPS, _DECADES)
             if tally is self.special
-            else tally.section("log₁₀ |exact value|", "error / budget")
+            else tally.section("log₁₀ |exact value|", "error / budget", 1.0, _DECADES)
             for tally in vars(self).values()
         ]
         return tuple(section for section in sections if section.rows)

@@ -48,15 +48,9 @@ def check_special(sections: Sections, rng: np.random.Generator, count: int) -> N
             for x in points:
                 call = getattr(FAST.special, name)(x)
                 if found := check(sections.special, name, regime, partial(_judge, name, x), call):
-                    _plot(sections, name, x, ULPS * found.share)
+                    sections.special.point(name, "x < 0" if x < 0 else "x > 0", log10(x), ULPS * found.share)
 
 
 def _judge(name: str, x: float, computed: float) -> Finding:
     exact = getattr(oracle, name)(x, digits=DIGITS)
     return close(computed, exact, ULPS * FLOAT64.ulp(exact))
-
-
-def _plot(sections: Sections, name: str, x: float, ulps: float) -> None:
-    series = "x < 0" if x < 0 else "x > 0"
-    sections.special.point(name, series, log10(x), ulps)
-    sections.special.point(f"{name}, moderate x", series, log10(x, (-3, 3)), ulps)
