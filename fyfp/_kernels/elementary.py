@@ -83,6 +83,12 @@ def _exp_by_polynomial(x: float) -> float:
 
 
 @inlined
+def atanh_tail(s: float) -> float:
+    """2·atanh s - 2s for |s| ≤ 0.2, without cancellation."""
+    return s * (s * s) * _polynomial(s * s, _ATANH_SERIES)
+
+
+@inlined
 def split_ratio(a: float, b: float) -> tuple[float, float, float, float]:
     """Return n, b·2ⁿ, s and t such that log(a/b) = n·log 2 + 2s + t, with |s| ≤ 0.2 and t = O(s³).
 
@@ -92,7 +98,7 @@ def split_ratio(a: float, b: float) -> tuple[float, float, float, float]:
     shift = (_bits(a) - _bits(b) + (1 << 51)) & -(1 << 52)
     near = _from_bits(_bits(b) + shift)
     s = (a - near) / (a + near)
-    return np.float64(np.int32(shift >> 52)), near, s, s * (s * s) * _polynomial(s * s, _ATANH_SERIES)
+    return np.float64(np.int32(shift >> 52)), near, s, atanh_tail(s)
 
 
 @inlined

@@ -7,7 +7,7 @@ optimum of a loss.
 import numpy as np
 
 from fyfp._jit import inlined, kernel
-from fyfp._kernels.elementary import LN2, multiply_add, split_ratio
+from fyfp._kernels.elementary import LN2, atanh_tail, multiply_add, split_ratio
 from fyfp._kernels.reductions import larger
 
 # Below this p has lost bits to underflow, or may soon, and its logarithm must be used instead.
@@ -35,6 +35,13 @@ def kl_term(y: float, p: float, log_p: float) -> float:
     if p * scale < SMALL:
         return float(y * (np.log(y) - log_p - 1.0))
     return kl_term_in_range(y * scale, p * scale) / scale
+
+
+@kernel
+def kl_term_by_difference(y: float, p: float, difference: float, log_p: float) -> float:
+    """The share where y - p is known better than y and p are, as when both are 1 less something small."""
+    s = difference / (y + p)
+    return s * difference + y * atanh_tail(s) if abs(s) < 0.2 and p > 0.5 else kl_term(y, p, log_p)
 
 
 @kernel

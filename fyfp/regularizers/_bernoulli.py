@@ -7,7 +7,7 @@ import numpy as np
 from fyfp._domains import Box, times
 from fyfp._jit import inlined, kernel
 from fyfp._kernels import Floats
-from fyfp._kernels.entropy import kl_divergence, kl_term
+from fyfp._kernels.entropy import kl_divergence, kl_term_by_difference
 from fyfp._kernels.lambert import wright_omega
 from fyfp._kernels.launch import map_binary
 from fyfp.regularizers._families import Separable
@@ -26,9 +26,15 @@ def sigmoids(s: float) -> tuple[float, float]:
 @kernel
 def fenchel_young(y: float, theta: float) -> tuple[float, float, float, int]:
     p, q = sigmoids(theta)
-    # kl_term wants the logarithm only of a probability that has underflowed, and that is ±θ.
-    value = kl_term(y, p, theta) + kl_term(1.0 - y, q, -theta)
-    return value, p, (1.0 - y) * p - y * q, 0
+    grad = (1.0 - y) * p - y * q
+    # A logarithm is needed only for a probability that has underflowed, and then it is ±θ.
+    value = kl_term_by_difference(y, p, -grad, theta) + kl_term_by_difference(1.0 - y, q, grad, -theta)
+    return value, p, grad, 0
+
+
+@kernel
+def bregman(y: float, y2: float, _parameter: float) -> float:
+    return kl_divergence(y, y2, 0.0) + kl_term_by_difference(1.0 - y, 1.0 - y2, y2 - y, np.log1p(-y2))
 
 
 @kernel
@@ -98,7 +104,7 @@ class Bernoulli(Separable):
         return 1 / (y * (1 - y))
 
     def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
-        return map_binary(kl_divergence, y, y2) + map_binary(kl_divergence, 1 - y, 1 - y2)
+        return map_binary(bregman, y, y2)
 
     def _conjugate_terms(self, theta: Floats) -> Floats:
         return np.logaddexp(0.0, theta)

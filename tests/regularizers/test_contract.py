@@ -99,3 +99,10 @@ def test_burg_is_infinite_for_a_positive_score_but_its_bound_is_not():
     loss = fyfp.get_loss("fp_burg")
     assert loss([2.0], [[1.0], [0.0]]).tolist() == [np.inf, 1]
     assert loss.lower_bound([2.0], [1.0]) == 1
+
+
+def test_bernoulli_keeps_its_digits_where_both_complements_round_to_one():
+    loss, y, theta = fyfp.get_loss("fy_binary_logistic"), [2e-15], [-33.8]
+    assert loss(y, theta) == pytest.approx(float(twin(loss)(y, theta)), rel=1e-13, abs=0)
+    exact = float(twin(loss.omega).bregman(y, [2.0001e-15]))
+    assert loss.omega.bregman(y, [2.0001e-15]) == pytest.approx(exact, rel=1e-15, abs=0)
