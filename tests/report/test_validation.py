@@ -27,7 +27,7 @@ def report():
     return validate(quick=True, only=["poisson", "special"], seed=1)
 
 
-@pytest.mark.xdist_group("planted faults")
+@pytest.mark.xdist_group("planted_faults")
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_planted_fault_fails_the_right_rows_and_no_others(name, outcomes):
     _, _, failing, passing = FAULTS[name]
