@@ -6,16 +6,18 @@ from types import ModuleType
 from fyfp import regularizers, special
 from fyfp._solution import Solution
 from fyfp._threads import get_num_threads, set_num_threads
-from fyfp.calculus import Scaled, TargetDependent
+from fyfp.calculus import CustomRegularizer, OptimalityWarning, Scaled, TargetDependent
 from fyfp.losses import FenchelYoung, Fitzpatrick, Loss, get_loss
 from fyfp.regularizers import *  # noqa: F403
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CustomRegularizer",
     "FenchelYoung",
     "Fitzpatrick",
     "Loss",
+    "OptimalityWarning",
     "Scaled",
     "Solution",
     "TargetDependent",

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 # The fields that a caller needs besides the value. The others may be left empty.
 Wanted: TypeAlias = tuple[str, ...]
 EVERYTHING: Wanted = ("grad", "maximizer", "multiplier", "iterations")
+# Only a caller that hands the whole record on asks for this field. Any other is warned of an open gap.
+RECORD = "iterations"
 
 _EMPTY = np.empty(0)
 

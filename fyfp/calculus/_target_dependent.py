@@ -11,14 +11,29 @@ from fyfp._arrays import Arguments, real_array, refuse
 from fyfp._domains import Domain, Simplex, Target, dot, row_sum, times
 from fyfp._kernels import Array, Floats
 from fyfp._solution import Solution, Wanted
+from fyfp.calculus import _differences
+from fyfp.calculus._numerical import Index, Numerical
+from fyfp.calculus._region import Region
+from fyfp.calculus._scaled import Scaled
+from fyfp.calculus._smooth import Smooth
+from fyfp.regularizers import (
+    Bernoulli,
+    Poisson,
+    Quadratic,
+    Shannon,
+    SimplexIndicator,
+    SimplexQuadratic,
+    Tsallis,
+)
 from fyfp.regularizers._base import Regularizer, check_regularizer, quietly
 
 
 @dataclass(frozen=True, init=False, eq=False)
-class TargetDependent(Regularizer):
+class TargetDependent(Numerical):
     """The target-dependent regulariser Ω_y(y′) = Ω(y′) + D_Ω(y, y′).
 
     By Proposition 7, its Fenchel-Young loss at y is the Fitzpatrick loss of Ω. Its link is that loss's y*.
+    Its own Fitzpatrick loss is found numerically, as a `CustomRegularizer`'s is, for up to 500 classes.
 
     Parameters
     ----------
@@ -51,6 +66,11 @@ class TargetDependent(Regularizer):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.omega, self.y)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
 
     def _key(self) -> tuple[object, ...]:
         return self.omega, self.y.shape, self.y.dtype, self.y.tobytes()
@@ -89,9 +109,6 @@ class TargetDependent(Regularizer):
 
     def _gradient(self, z: Floats) -> Floats:
         return self.omega._gradient(z) + self.omega._hessian_product(z, z - self.y)
-
-    def _hessian_product(self, z: Floats, v: Floats) -> Floats:
-        raise NotImplementedError
 
     def _bregman(self, z: Floats, z2: Floats) -> Floats:
         # Ω_y(z) = Ω(y) + ⟨z - y, ∇Ω(z)⟩, in which ∇Ω(z) - ∇Ω(z2) is the only difference that is left.
@@ -143,14 +160,42 @@ class TargetDependent(Regularizer):
             },
         )
 
-    def _fitzpatrick(self, y: Target, theta: Floats, wanted: Wanted, method: str = "auto") -> Solution:
-        raise NotImplementedError
+    @property
+    def _is_concave(self) -> bool:
+        # For the entropies, ⟨z - x, ∇Ω_y(z)⟩ is a positive sum of convex powers and logarithms of z.
+        # Burg's is not, and nesting once more brings in a concave term unless Ω is quadratic.
+        inner = [layer for layer in _layers(self.omega) if not isinstance(layer, Scaled)]
+        quadratic = isinstance(inner[-1], Quadratic | SimplexQuadratic | SimplexIndicator)
+        return quadratic or isinstance(inner[0], Shannon | Tsallis | Bernoulli | Poisson)
 
-    def _fitzpatrick_hvp(self, y: Floats, theta: Floats, v: Floats) -> Floats:
-        raise NotImplementedError
+    @property
+    def _batch_shape(self) -> Index:
+        held = (layer.y for layer in _layers(self) if isinstance(layer, TargetDependent))
+        return np.broadcast_shapes(*(y.shape[:-1] for y in held))
 
-    def _fitzpatrick_slope(self, y: Floats, theta: Floats) -> Floats:
-        raise NotImplementedError
+    def _smooth(self, region: Region, shape: Index, index: Index) -> Smooth:
+        row = _select(self, shape, index)
+        return Smooth(
+            lambda z: float(row._value(z)),
+            row._gradient,
+            lambda z: _differences.hessian(row._gradient, z, region),
+        )
+
+
+def _layers(omega: Regularizer) -> list[Regularizer]:
+    """A regulariser and those that it is made from, outermost first."""
+    return [omega, *_layers(omega.omega)] if isinstance(omega, Scaled | TargetDependent) else [omega]
+
+
+def _select(omega: Regularizer, shape: Index, index: Index) -> Regularizer:
+    """The regulariser of one row of a batch."""
+    if not isinstance(omega, Scaled | TargetDependent):
+        return omega
+    row = copy.copy(omega)
+    object.__setattr__(row, "omega", _select(omega.omega, shape, index))
+    if isinstance(omega, TargetDependent):
+        object.__setattr__(row, "y", np.broadcast_to(omega.y, shape + omega.y.shape[-1:])[index])
+    return row
 
 
 @quietly

@@ -92,3 +92,58 @@ def test_a_bad_target_is_refused_at_once(omega, y, message):
 def test_the_conjugate_stays_finite_when_the_link_rounds_onto_the_boundary(omega, y, theta):
     omega_y = fyfp.TargetDependent(omega, y)
     assert omega_y.conjugate(theta) == pytest.approx(float(twin(omega_y).conjugate(theta)), rel=1e-15)
+
+
+@pytest.mark.filterwarnings("error::fyfp.OptimalityWarning")
+@pytest.mark.parametrize("depth", [1, 2])
+def test_the_fitzpatrick_loss_of_a_quadratic_has_its_closed_form(depth):
+    # Each nesting turns the gradient c·z - b into 2c·z - b - c·y.
+    rng = np.random.default_rng(0)
+    (x, theta, v), omega, c, b = rng.normal(size=(3, 3)), fyfp.Scaled(fyfp.Quadratic(), 3.0), 3.0, 0.0
+    for y in rng.normal(size=(depth, 2, 3)):
+        omega, c, b = fyfp.TargetDependent(omega, y), 2 * c, b + c * y
+    loss, residual = fyfp.Fitzpatrick(omega), theta + b - c * x
+    for got, expected in [
+        (loss(x, theta), (residual**2).sum(axis=-1) / (4 * c)),
+        (loss.lower_bound(x, theta), (residual**2).sum(axis=-1) / (4 * c)),
+        (loss.grad(x, theta), residual / (2 * c)),
+        (loss.grad_target(x, theta), -residual / 2),
+        (loss.hvp(x, theta, v), np.tile(v / (2 * c), (2, 1))),
+        (fyfp.TargetDependent(omega, x).link(theta), x + residual / (2 * c)),
+    ]:
+        np.testing.assert_allclose(got, expected, rtol=1e-8, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("omega", "gradient", "optimal"),
+    [
+        (fyfp.Shannon(), lambda z, y: np.log(z) - y / z, True),
+        (fyfp.Tsallis(1.5), lambda z, y: 3 * np.sqrt(z) - y / np.sqrt(z), True),
+        (
+            fyfp.TargetDependent(fyfp.Shannon(), 0),
+            lambda z, y: np.log(z) - np.add(y, [1, 0]) / z + (z - y) * [1, 0] / z**2,
+            False,
+        ),
+    ],
+    ids=["Shannon", "Tsallis", "nested"],
+)
+def test_the_fitzpatrick_loss_agrees_with_a_search_of_the_whole_segment(omega, gradient, optimal):
+    y, x, theta = np.array([0.3, 0.7]), np.array([0.8, 0.2]), np.array([-1.0, 2.0])
+    z = np.linspace([0, 1], [1, 0], 400_001)[1:-1]
+    objective = ((z - x) * (theta - gradient(z, y))).sum(axis=-1)
+    solution = fyfp.Fitzpatrick(fyfp.TargetDependent(omega, y)).solve(x, theta)
+    assert solution.value == pytest.approx(objective.max(), abs=1e-9)
+    assert solution.optimal == optimal
+
+
+@pytest.mark.parametrize("omega", [fyfp.Shannon(), fyfp.Tsallis(1.5), fyfp.SimplexQuadratic()], ids=repr)
+def test_the_fitzpatrick_loss_takes_labels_masks_and_any_axis(omega):
+    # With a masked class out of the way, each row is its own problem in the other two.
+    theta, y, x = np.array([[1.0, -2.0], [0.0, 9.0], [-np.inf, -np.inf]]), np.array([0, 1]), np.array([1, 1])
+    solution = fyfp.Fitzpatrick(fyfp.TargetDependent(omega, y)).solve(x, theta, axis=0)
+    alone = [fyfp.Fitzpatrick(fyfp.TargetDependent(omega, y[i]))(x[i], theta[:2, i]) for i in range(2)]
+    np.testing.assert_allclose(solution.value, alone, rtol=1e-9, atol=1e-14)
+    assert solution.optimal.all()
+    assert (
+        solution.value <= fyfp.FenchelYoung(fyfp.TargetDependent(omega, y))(x, theta, axis=0) + 1e-14
+    ).all()

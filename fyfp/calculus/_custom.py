@@ -1,0 +1,221 @@
+"""A regulariser made from a user's function and gradient."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fyfp._arrays import Arguments, real_array
+from fyfp._domains import Box, Domain, Simplex, Target, dot
+from fyfp._kernels import Floats
+from fyfp._solution import EVERYTHING, Solution, Wanted
+from fyfp.calculus import _differences
+from fyfp.calculus._numerical import Index, Numerical, Row, check_classes, collect, warn_unless_optimal
+from fyfp.calculus._region import Mask, Region
+from fyfp.calculus._smooth import Smooth
+from fyfp.calculus._supremum import Supremum, maximize, sensitivity
+from fyfp.calculus._user_function import UserFunction, call, check, check_tangents, not_a_number, not_convex
+from fyfp.regularizers._base import quietly
+
+
+@dataclass(frozen=True)
+class CustomRegularizer(Numerical):
+    """Your own smooth convex Ω, whose conjugate, link and losses are found numerically.
+
+    Each supremum comes with its optimality gap: see `solve_conjugate` and `Loss.solve`. The calls that
+    return bare numbers give an `OptimalityWarning` where the gap is not closed. There may be up to 500
+    classes. The functions are checked against each other, and for convexity, on first use.
+
+    Parameters
+    ----------
+    function : callable
+        Ω(y), for one float64 row of shape (k,).
+    gradient : callable
+        Its partial derivatives, of shape (k,). They may be infinite on the domain's boundary.
+    domain : {"real", "simplex"} or (lower, upper)
+        Each bound of a box is a number, or one for each class, and may be infinite.
+    hessian : callable, optional
+        ∇²Ω(y), of shape (k, k), or its diagonal if that is all there is. By default the gradient is
+        differenced, which is slower.
+    concave : bool
+        Your word that the Fitzpatrick objective ⟨y′ - y, θ - ∇Ω(y′)⟩ is concave in y′ for every y, as it is
+        for any quadratic. Otherwise the Fitzpatrick loss is the best of several local maxima, and is in
+        general only known to be a lower bound.
+
+    Examples
+    --------
+    >>> a = np.array([[2.0, 1.0], [1.0, 2.0]])
+    >>> omega = fyfp.CustomRegularizer(lambda y: y @ a @ y / 2, lambda y: a @ y, concave=True)
+    >>> omega.link([3.0, 3.0])
+    array([1., 1.])
+    >>> solution = fyfp.Fitzpatrick(omega).solve([0.0, 0.0], [3.0, 3.0])
+    >>> print(f"{solution.value:.10f}", solution.optimal)
+    1.5000000000 True
+    """
+
+    function: UserFunction
+    gradient: UserFunction
+    _: KW_ONLY
+    domain: Literal["real", "simplex"] | tuple[ArrayLike, ArrayLike] = "real"
+    hessian: UserFunction | None = None
+    concave: bool = False
+    _checked: set[int] = field(default_factory=set, init=False, repr=False, compare=False)
+
+    _name = "custom"
+
+    def __post_init__(self) -> None:
+        for name in ("function", "gradient", "hessian"):
+            given = getattr(self, name)
+            if not callable(given) and not (name == "hessian" and given is None):
+                raise TypeError(f"{name} is {given!r}: it must be a function of one row y.")
+        if not isinstance(self.concave, bool | np.bool_):
+            raise TypeError(f"concave is {self.concave!r}: it must be True or False.")
+        if not (isinstance(self.domain, str) and self.domain in ("real", "simplex")):
+            object.__setattr__(self, "domain", _read_bounds(self.domain))
+
+    @quietly
+    def solve_conjugate(self, theta: ArrayLike, *, axis: int = -1) -> Solution:
+        """Ω*(θ) as `value` and the link as `maximizer` and `grad`, with each row's `gap` and `optimal`.
+
+        Examples
+        --------
+        >>> omega = fyfp.CustomRegularizer(lambda y: y @ y / 2, lambda y: y, domain=(0, 1))
+        >>> solution = omega.solve_conjugate([0.5, 3.0])
+        >>> print(solution.value, solution.maximizer, solution.optimal)
+        2.625 [0.5 1. ] True
+        """
+        arguments = Arguments(self._domain, theta, axis)
+        arguments.check_scores()
+        solution = self._along(arguments)._solve_conjugate(arguments.lead, EVERYTHING)
+        link = arguments.restore(solution.maximizer)
+        numbers = ("value", "multiplier", "iterations", "gap", "optimal")
+        return Solution(
+            grad=link.copy(), maximizer=link, **{name: getattr(solution, name)[()] for name in numbers}
+        )
+
+    @property
+    def _domain(self) -> Domain:
+        if isinstance(self.domain, str):
+            return Simplex() if self.domain == "simplex" else Box()
+        return _SizedBox(*self.domain)  # type: ignore[arg-type]
+
+    @property
+    def _is_concave(self) -> bool:
+        return self.concave
+
+    def _along(self, arguments: Arguments) -> Self:
+        if arguments.classes not in self._checked:
+            check_classes(arguments.classes)
+            origin = np.zeros(arguments.classes)
+            self._domain.contains(Target(origin))  # A box refuses the wrong number of classes.
+            region = Region.of(self._domain, origin)
+            omega = self._smooth(region, (), ())
+            check(omega, region, has_hessian=self.hessian is not None, concave=self.concave)
+            self._checked.add(arguments.classes)
+        return self
+
+    def _value_at(self, p: Floats) -> float:
+        return float(call(self.function, "function", p, ()))
+
+    def _gradient_at(self, p: Floats) -> Floats:
+        return call(self.gradient, "gradient", p, p.shape)
+
+    def _smooth(self, region: Region, shape: Index, index: Index) -> Smooth:
+        def hessian(p: Floats) -> Floats:
+            if self.hessian is None:
+                return _differences.hessian(self._gradient_at, p, region)
+            matrix = call(self.hessian, "hessian", p, p.shape * 2, p.shape)
+            return np.diag(matrix) if matrix.ndim == 1 else matrix
+
+        return Smooth(self._value_at, self._gradient_at, hessian)
+
+    def _value(self, y: Floats) -> Floats:
+        return _each_row(self._value_at, "function", y).reshape(y.shape[:-1])
+
+    def _gradient(self, y: Floats) -> Floats:
+        return _each_row(self._gradient_at, "gradient", y).reshape(y.shape)
+
+    def _bregman(self, y: Floats, y2: Floats) -> Floats:
+        divergence = self._value(y) - self._value(y2) - dot(y - y2, self._gradient(y2))
+        return np.where(np.isfinite(divergence), np.maximum(divergence, 0.0), np.inf)
+
+    def _links(self, shape: Index, y: Floats, theta: Floats) -> list[tuple[Row, Supremum]]:
+        """sup ⟨p - y, θ⟩ - Ω(p) for each row."""
+        found = []
+        for row in self._rows(shape, y, theta):
+            answer = maximize(row.search(row.omega))
+            check_tangents(row.omega, row.region.place(row.region.centre), answer.inner)
+            found.append((row, row.with_masks(answer)))
+        return found
+
+    def _solve_conjugate(self, theta: Floats, wanted: Wanted) -> Solution:
+        shape, classes = theta.shape[:-1], theta.shape[-1]
+        solution = collect(shape, classes, self._links(shape, np.zeros(classes), theta), wanted)
+        return replace(solution, value=np.asarray(solution.value + self._domain.offset(theta)[..., 0]))
+
+    def _conjugate(self, theta: Floats) -> Floats:
+        return self._solve_conjugate(theta, ()).value
+
+    def _link(self, theta: Floats) -> Floats:
+        return self._solve_conjugate(theta, ()).maximizer
+
+    def _link_jvp(self, theta: Floats, v: Floats) -> Floats:
+        shape, classes = self._shape(theta, v), theta.shape[-1]
+        product = np.array(np.broadcast_to(v, (*shape, classes)))
+        found = self._links(shape, np.zeros(classes), theta)
+        warn_unless_optimal([answer for _, answer in found])
+        for row, answer in found:
+            product[row.index] = sensitivity(row.omega, row.region, answer.inner, product[row.index])
+        return product
+
+    def _fenchel_young(self, y: Target, theta: Floats, wanted: Wanted) -> Solution:
+        points = self._domain.points(y, theta.shape[-1])
+        shape, found = self._shape(points, theta), []
+        for row, answer in self._links(shape, points, theta):
+            own = float(self._value(row.y))
+            loss = own + answer.value
+            if loss + answer.gap < -1e-6 * (1 + abs(own) + answer.size) and answer.optimal:
+                raise not_convex(f"at y = {row.y} it lies below its tangent at {answer.maximizer}")
+            found.append((row, replace(answer, value=max(loss, 0.0))))
+        return collect(shape, theta.shape[-1], found, wanted)
+
+
+def _each_row(function: Callable[[Floats], Floats | float], name: str, y: Floats) -> Floats:
+    rows = y.reshape(-1, y.shape[-1])
+    results = np.array([function(row) for row in rows])
+    if np.isnan(results).any():
+        raise not_a_number(name, rows[np.argwhere(np.isnan(results))[0, 0]])
+    return results
+
+
+class _SizedBox(Box):
+    """A box whose bounds may fix the number of classes."""
+
+    def admits(self, y: Floats) -> Mask:
+        self.inner_point(y.shape[-1])
+        return super().admits(y)
+
+    def inner_point(self, classes: int) -> Floats:
+        for bound in (self.lower, self.upper):
+            if isinstance(bound, tuple) and len(bound) != classes:
+                raise ValueError(f"domain has bounds for {len(bound)} classes, but the rows have {classes}.")
+        return super().inner_point(classes)
+
+
+def _read_bounds(domain: object) -> tuple[float | tuple[float, ...], ...]:
+    if not isinstance(domain, tuple | list) or len(domain) != 2:
+        raise ValueError(f'domain is {domain!r}: it must be "real", "simplex" or a pair (lower, upper).')
+    lower, upper = (real_array(bound, "a bound of domain").astype(np.float64) for bound in domain)
+    if max(lower.ndim, upper.ndim) > 1 or (lower.ndim == upper.ndim == 1 and len(lower) != len(upper)):
+        raise ValueError(
+            f"domain has bounds of shapes {lower.shape} and {upper.shape}: each must be a number, or have "
+            "one entry for each class."
+        )
+    if not (lower < upper).all():
+        raise ValueError(
+            f"domain is an empty or flat box, from {lower} to {upper}: each lower bound must be less than "
+            "its upper bound."
+        )
+    return tuple(tuple(bound.tolist()) if bound.ndim else float(bound) for bound in (lower, upper))
