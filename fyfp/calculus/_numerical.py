@@ -95,6 +95,10 @@ class Numerical(Regularizer):
     def _smooth(self, region: Region, shape: Index, index: Index) -> Smooth:
         """Ω for one row of a batch."""
 
+    def _potential(self, row: Row, shape: Index, *, precise: bool = False) -> Smooth:
+        """⟨p - y, ∇Ω(p)⟩ for one row of a batch."""
+        return fitzpatrick_potential(row.omega, row.y, row.region, precise=precise)
+
     def _shape(self, *arrays: Floats) -> Index:
         return np.broadcast_shapes(self._batch_shape, *(array.shape[:-1] for array in arrays))
 
@@ -125,7 +129,7 @@ class Numerical(Regularizer):
             ceiling = self._fenchel_young(Target(dense), theta, ("maximizer", RECORD))
         found = []
         for row in self._rows(shape, y, theta):
-            search = row.search(fitzpatrick_potential(row.omega, row.y, row.region))
+            search = row.search(self._potential(row, shape))
             if ceiling is None:
                 answer = maximize(search)
             else:
@@ -148,7 +152,7 @@ class Numerical(Regularizer):
         shape = self._shape(y, theta, v)
         product = np.array(np.broadcast_to(v, (*shape, theta.shape[-1])))
         for row, answer in self._maximizers(shape, y, theta):
-            potential = fitzpatrick_potential(row.omega, row.y, row.region, precise=True)
+            potential = self._potential(row, shape, precise=True)
             product[row.index] = sensitivity(potential, row.region, answer.inner, product[row.index])
         return product
 

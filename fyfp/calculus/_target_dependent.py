@@ -1,6 +1,7 @@
 """Ω_y = Ω + D_Ω(y, ·): the regulariser of Proposition 7."""
 
 import copy
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from fyfp._domains import Domain, Simplex, Target, dot, row_sum, times
 from fyfp._kernels import Array, Floats
 from fyfp._solution import Solution, Wanted
 from fyfp.calculus import _differences
-from fyfp.calculus._numerical import Index, Numerical
+from fyfp.calculus._numerical import Index, Numerical, Row
 from fyfp.calculus._region import Region
 from fyfp.calculus._scaled import Scaled
 from fyfp.calculus._smooth import Smooth
@@ -180,6 +181,30 @@ class TargetDependent(Numerical):
             row._gradient,
             lambda z: _differences.hessian(row._gradient, z, region),
         )
+
+    def _potential(self, row: Row, shape: Index, *, precise: bool = False) -> Smooth:
+        potential = super()._potential(row, shape, precise=precise)
+        *outer, entropy = _layers(self.omega)
+        temperatures = [layer.temperature for layer in outer if isinstance(layer, Scaled)]
+        logarithmic = isinstance(entropy, Shannon | Poisson | Bernoulli) or entropy == Tsallis(1)
+        if len(temperatures) < len(outer) or not logarithmic:
+            return potential
+        # Where x is 0 and y is not, two terms y/z cancel in the gradient of (z - x)(log z - y/z), and
+        # differences would leave only their noise. So these derivatives are written out.
+        x, y, t = row.y, np.broadcast_to(self.y, shape + row.y.shape)[row.index], math.prod(temperatures)
+        sides = [(1.0, 0.0, x, y)] + [(-1.0, 1.0, 1 - x, 1 - y)] * isinstance(entropy, Bernoulli)
+        # The constant in ∇Ω_y(z) = log z - y/z + c.
+        constant = 0.0 if isinstance(entropy, Bernoulli) else entropy._gradient(np.ones(1)) + 1
+
+        def derivatives(z: Floats) -> tuple[Floats, Floats]:
+            first, second = np.zeros_like(z) + constant, np.zeros_like(z)
+            for sign, bound, x, y in sides:
+                s = sign * (z - bound)
+                first += sign * (np.log(s) + 1 - x / s * (1 + y / s))
+                second += (1 + x / s * (1 + 2 * y / s)) / s
+            return t * first, t * second
+
+        return Smooth(potential.value, lambda z: derivatives(z)[0], lambda z: np.diag(derivatives(z)[1]))
 
 
 def _layers(omega: Regularizer) -> list[Regularizer]:

@@ -147,3 +147,21 @@ def test_the_fitzpatrick_loss_takes_labels_masks_and_any_axis(omega):
     assert (
         solution.value <= fyfp.FenchelYoung(fyfp.TargetDependent(omega, y))(x, theta, axis=0) + 1e-14
     ).all()
+
+
+@pytest.mark.filterwarnings("error::fyfp.OptimalityWarning")
+@pytest.mark.parametrize("theta", [-30.0, -5.0, 3.0])
+def test_a_second_target_on_the_boundary_has_its_closed_form(theta):
+    # At x = 0 the objective is θz - z·log z - z + y, and for Bernoulli x = 1 mirrors x = 0.
+    loss = fyfp.Fitzpatrick(fyfp.TargetDependent(fyfp.Scaled(fyfp.Poisson(), 2.0), [0.1]))
+    assert loss.grad([0.0], [2 * theta]) == pytest.approx([np.exp(theta - 2)], rel=1e-12, abs=0)
+    assert loss([0.0], [2 * theta]) == pytest.approx(2 * (np.exp(theta - 2) + 0.1), rel=1e-12)
+    z = np.geomspace(1e-18, 1, 2_000_001)[:-1]
+    best = (z * (theta - np.log(z / (1 - z)) + 0.25 / z - 0.75 / (1 - z))).max()
+    for omega, y, x, scores in [
+        (fyfp.Bernoulli(), [0.25], [0.0], [theta]),
+        (fyfp.Bernoulli(), [0.75], [1.0], [-theta]),
+        (fyfp.Shannon(), [0.25, 0.75], 1, [theta, 0.0]),
+        (fyfp.Tsallis(1), [0.25, 0.75], 1, [theta, 0.0]),
+    ]:
+        assert fyfp.Fitzpatrick(fyfp.TargetDependent(omega, y))(x, scores) == pytest.approx(best, abs=1e-9)
