@@ -27,6 +27,9 @@ MOST_CLASSES = 12
 # Next to alpha = 1 the factor 1/(alpha - 1) excuses too much, and 1e-12 in float64 is asked instead.
 _LARGEST_FACTOR = 1e-12 / (ROUNDINGS * FLOAT64.eps)
 
+# In a 16-bit format the same factor would let any answer pass.
+_LARGEST_U = 1 / 16
+
 # These have no unit of score: a tiny theta is known to a relative rounding, so they are held to that.
 _SCALE_FREE = ("squared", "burg")
 
@@ -47,7 +50,7 @@ def _total(terms: Iterable[Exact]) -> Exact:
 class Budget:
     """The error budgets of one regulariser and of its losses, in one format."""
 
-    def __init__(self, omega: Any, precision: Precision = FLOAT64) -> None:
+    def __init__(self, omega: Any, precision: Precision = FLOAT64, roundings: int = ROUNDINGS) -> None:
         base, self.temperature = unscaled(omega)
         self.precision = precision
         self.domain = base._domain
@@ -57,8 +60,9 @@ class Budget:
         self.sparse = self.on_simplex and self.alpha > 1
         self.unit = 0.0 if base._name in _SCALE_FREE else self.temperature
         factor = max(1.0, 1 / (self.alpha - 1)) if self.sparse else 1.0
-        self.next_to_one = factor > _LARGEST_FACTOR
-        self.u = mpf(ROUNDINGS * precision.eps) * min(factor, _LARGEST_FACTOR)
+        u = roundings * precision.eps * min(factor, _LARGEST_FACTOR)
+        self.next_to_one = factor > _LARGEST_FACTOR and u < _LARGEST_U
+        self.u = mpf(min(u, _LARGEST_U))
         self.floor = mpf(precision.tiny)
 
     def value(self, row: Truth) -> Exact:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -29,6 +30,11 @@ class Precision:
         _, exponent = np.frexp(np.maximum(np.abs(finite), self.tiny))
         spacing = np.ldexp(self.eps, exponent - 1)
         return np.where(np.isinf(x), x, np.rint(finite / spacing) * spacing)
+
+    @property
+    def carrier(self) -> str:
+        """The NumPy dtype that holds the format's numbers. NumPy has no bfloat16; float32 holds them all."""
+        return "float32" if self.name == "bfloat16" else self.name
 
     def ulp(self, exact: Exact) -> Exact:
         """The spacing of the format's numbers at `exact`; at infinity, that of the largest ones."""
@@ -58,3 +64,16 @@ FLOAT64 = Precision("float64", 2.0**-52, 2.0**-1022, (2 - 2.0**-52) * 2.0**1023)
 FLOAT32 = Precision("float32", 2.0**-23, 2.0**-126, (2 - 2.0**-23) * 2.0**127)
 FLOAT16 = Precision("float16", 2.0**-10, 2.0**-14, (2 - 2.0**-10) * 2.0**15)
 BFLOAT16 = Precision("bfloat16", 2.0**-7, 2.0**-126, (2 - 2.0**-7) * 2.0**127)
+
+PRECISIONS = {precision.name: precision for precision in (FLOAT64, FLOAT32, FLOAT16, BFLOAT16)}
+
+
+def precision_of(dtype: Any) -> Precision:
+    """The format that a name, or a NumPy, PyTorch or JAX dtype, stands for."""
+    name = str(dtype).removeprefix("torch.")
+    if name not in PRECISIONS and dtype is not None:
+        with contextlib.suppress(TypeError, ValueError):
+            name = np.dtype(dtype).name
+    if name not in PRECISIONS:
+        raise ValueError(f"dtype must be one of {', '.join(PRECISIONS)}, not {dtype!r}")
+    return PRECISIONS[name]

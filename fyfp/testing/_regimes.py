@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,16 +90,20 @@ def _scores_of(omega: Any, y: Vector) -> Vector:
         return np.asarray(omega._gradient(y), dtype=np.float64)
 
 
-def _on_simplex(omega: Any, scales: _Scales, rng: np.random.Generator) -> Iterator[Draw]:
+def _on_simplex(
+    omega: Any, scales: _Scales, rng: np.random.Generator, snap: Callable[[Vector], Vector] = np.asarray
+) -> Iterator[Draw]:
+    """`snap` may move each soft target before scores are derived from it."""
+
     def hard(k: int) -> Vector:
         return np.where(np.arange(k) == rng.integers(k), 1.0, 0.0)
 
     def sparse(k: int) -> Vector:
         size = int(rng.integers(2, max(k, 3)))
-        return rng.permutation(np.where(np.arange(k) < size, 1 / size, 0.0))
+        return snap(rng.permutation(np.where(np.arange(k) < size, 1 / size, 0.0)))
 
     def dense(k: int) -> Vector:
-        return rng.dirichlet(np.ones(k))
+        return snap(rng.dirichlet(np.ones(k)))
 
     for target in (hard, sparse, dense):
         for k, spread in ((2, 2.0), (5, 2.0), (7, 0.2), (24, 1.0)):

@@ -1,0 +1,173 @@
+"""Name the likely fault behind a failed case.
+
+A wrong formula shows on ordinary rows, so guesses at it are tried there against the oracle. A case that
+no guess explains is described by its symptom and its regime.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from fyfp.calculus import Scaled
+from fyfp.losses import FenchelYoung, Fitzpatrick, Loss
+from fyfp.regularizers import _catalog
+from fyfp.testing._budgets import unscaled
+from fyfp.testing._regimes import Vector
+from fyfp.testing._suite import Suite, SuiteCase, exact_target
+from fyfp.testing._truth import parameters, twin
+
+Guess: TypeAlias = tuple[str, Callable[[SuiteCase], Vector]]
+
+# For each regime: where it is, and what a finite wrong answer there suggests.
+_REGIMES = {
+    "ordinary": ("on ordinary rows", "wrong on ordinary rows"),
+    "large": ("on large scores", "wrong on large scores"),
+    "offset": ("under a common offset", "loses a common offset"),
+    "confident": ("on confident rows", "loses small values on confident rows"),
+    "wrong": ("on confidently wrong rows", "wrong on confidently wrong rows, as if clipped"),
+    "near_optimum": ("near the optimum", "loses its digits near the optimum"),
+    "near_margin": ("near the margin", "loses its digits near the margin"),
+    "ties": ("on ties", "wrong on ties"),
+    "masked": ("on masks", "wrong on masks"),
+    "infinite": ("where the loss is +∞", "finite where the loss is +∞"),
+    "tiny_target": ("on a tiny target entry", "wrong on a tiny target entry"),
+    "one_class": ("with one class", "wrong with one class"),
+    "wide": ("with many classes", "wrong with many classes"),
+}
+
+
+def spell(loss: Loss) -> str:
+    """A loss's name with its parameters, such as ``fy_entmax(alpha=1.5)``."""
+    base, temperature = unscaled(loss.omega)
+    given = parameters(base) | ({} if temperature == 1 else {"temperature": temperature})
+    return loss.name + (f"({', '.join(f'{key}={x:.12g}' for key, x in given.items())})" if given else "")
+
+
+def _exact(case: SuiteCase) -> Vector:
+    return np.array(case.exact, dtype=np.float64)
+
+
+class Doctor:
+    """Diagnoses for the answers to one suite."""
+
+    def __init__(self, suite: Suite, answers: Sequence[Sequence[float] | str]) -> None:
+        self.suite = suite
+        pairs = zip(suite.cases, answers, strict=True)
+        numeric = [(c, np.array(a)) for c, a in pairs if c.regime == "ordinary" and not isinstance(a, str)]
+        self.ordinary = [(case, got) for case, got in numeric if np.isfinite(got).all()]
+        self.wrong = [(case, got) for case, got in self.ordinary if not case.accepts(got.tolist())]
+        broken = [case for case, got in numeric if np.isnan(got).any()]
+        self.zeros_break_it = bool(broken and self.ordinary) and all(0 in case.y for case in broken)
+
+    def diagnose(self, case: SuiteCase, answer: Sequence[float] | str) -> str:
+        """The diagnosis of a case that failed."""
+        if isinstance(answer, str):
+            return answer.partition(":")[0]
+        got, (where, symptom) = np.array(answer), _REGIMES[case.regime]
+        if np.isnan(got).any():
+            return "NaN on a zero in the target" if self.zeros_break_it and 0 in case.y else f"NaN {where}"
+        if (np.isinf(got) & (got != _exact(case))).any():
+            return f"{'infinite' if case.regime == 'masked' else 'overflows'} {where}"
+        # A fault that shows on ordinary rows shows everywhere, and the regime is not to blame.
+        if self.wrong and case.regime != "infinite":
+            return self._formula_fault
+        if case.total is not None:
+            return "not a subgradient at a tie"
+        if self.suite.quantity == "value" and got[0] < 0 and case.regime != "offset":
+            return f"{symptom}, and goes negative"
+        return symptom
+
+    @functools.cached_property
+    def _formula_fault(self) -> str:
+        with np.errstate(all="ignore"):
+            best, least = None, 1.0
+            for text, predict in self._guesses():
+                misfit = self._misfit(predict, least)
+                if misfit <= least:
+                    best, least = text, misfit / 2  # a later guess must be clearly better
+        if best is not None:
+            return best
+        error = max(np.max(abs(got - _exact(case)) / (1 + abs(_exact(case)))) for case, got in self.wrong)
+        hard = [case.label is not None for case, _ in self.ordinary]
+        if error > 1e-2 and any(hard) and all(case.label is None for case, _ in self.wrong):
+            return "right on hard labels, wrong on soft targets"
+        if error < 1e-2:
+            return (
+                f"only about {round(-math.log10(error))} digits are right: "
+                "a narrower dtype, an added epsilon or a solver that stops early"
+            )
+        return "wrong on ordinary rows"
+
+    def _misfit(self, predict: Callable[[SuiteCase], Vector], limit: float) -> float:
+        """A guess's worst error on ordinary rows, where 1 is what rounding explains. Stops past `limit`."""
+        worst = 0.0
+        for case, got in (*self.wrong[:3], *self.ordinary):
+            exact = _exact(case)
+            size = 1 + abs(got) + abs(exact) + max(map(abs, case.theta))
+            allowed = 4 * self.suite.precision.eps * size + 1e-3 * abs(got - exact).max()
+            worst = max(worst, np.nan_to_num(abs(got - predict(case)) / allowed, nan=np.inf).max())
+            if worst > limit:
+                break
+        return worst
+
+    def _guesses(self) -> Iterator[Guess]:
+        loss, quantity = self.suite.loss, self.suite.quantity
+        for other in self._relatives():
+            yield f"matches {spell(other)}, not {spell(loss)}", functools.partial(self._answer_of, other)
+
+        got = np.concatenate([got for _, got in self.ordinary])
+        exact = np.concatenate([_exact(case) for case, _ in self.ordinary])
+        factor, shift = got @ exact / (exact @ exact), np.median(got - exact)
+        if not got.any():
+            yield "always 0", lambda case: 0 * _exact(case)
+        yield "has the wrong sign", lambda case: -_exact(case)
+        yield f"off by a constant factor of {_near_one(factor)}", lambda case: factor * _exact(case)
+        yield "divided by the number of classes", lambda case: _exact(case) / len(case.y)
+        yield f"off by an added constant of {shift:.4g}", lambda case: _exact(case) + shift
+        if quantity == "grad":
+            yield "returns y*, not y* − y", lambda case: _exact(case) + case.y
+        if quantity == "value":
+            regularizer = twin(loss.omega)
+            omega = functools.cache(lambda case: float(regularizer(exact_target(loss, case.y))))
+            for sign, how in ((-1, "left out"), (1, "added twice"), (-2, "subtracted")):
+
+                def without(case: SuiteCase, sign: int = sign, rest: float = 0.0) -> Vector:
+                    return np.asarray(_exact(case) + sign * omega(case) + rest)
+
+                yield f"differs by Ω(y), which is {how}", without
+                # Ω is often defined up to a constant, as in ½‖y‖² and ½(‖y‖² − 1).
+                rest = float(np.median([got - without(case) for case, got in self.ordinary]))
+                text = f"differs by Ω(y), which is {how}, and by a constant of {rest:.4g}"
+                yield text, functools.partial(without, rest=rest)
+
+    def _relatives(self) -> Iterator[Loss]:
+        """Losses that are easily taken for this one: the other family, another Ω, another temperature."""
+        loss = self.suite.loss
+        base, _ = unscaled(loss.omega)
+        others = [omega for omega in _catalog.examples() if omega._domain == base._domain]
+        others.sort(key=lambda omega: bool(parameters(omega)))  # sparsemax before entmax at alpha = 2
+        link = self.suite.quantity == "link"
+        families = [type(loss)] if link else [type(loss), *{FenchelYoung, Fitzpatrick} - {type(loss)}]
+        for omega in (loss.omega, *others, Scaled(base, 0.5), Scaled(base, 2.0)):
+            for family in families:
+                if (family is FenchelYoung or omega._has_fitzpatrick) and family(omega) != loss:
+                    yield family(omega)
+
+    def _answer_of(self, loss: Loss, case: SuiteCase) -> Vector:
+        exact, y = twin(loss), exact_target(loss, case.y)
+        if self.suite.quantity == "link":
+            return np.array(exact.omega.link(case.theta), dtype=np.float64)
+        found = exact.grad(y, case.theta) if self.suite.quantity == "grad" else [exact(y, case.theta)]
+        return np.array(found, dtype=np.float64)
+
+
+def _near_one(factor: float) -> str:
+    """Four digits of a factor, or of its distance from 1 where that is what matters."""
+    return (
+        f"{factor:.4g}" if abs(factor - 1) > 5e-3 else f"1 {'+' if factor > 1 else '−'} {abs(factor - 1):.2g}"
+    )
