@@ -1,3 +1,19 @@
-"""Hard cases and error budgets for testing losses against the oracle."""
+"""Test anyone's loss, gradient or link against the oracle, on hard cases and with an error budget."""
 
-__all__: list[str] = []
+from fyfp.testing import strategies
+from fyfp.testing._adapters import from_jax, from_torch
+from fyfp.testing._assertions import assert_close, assert_passes, parametrize_with_checks
+from fyfp.testing._check import check
+from fyfp.testing._result import CheckResult, Failure
+
+__all__ = [
+    "CheckResult",
+    "Failure",
+    "assert_close",
+    "assert_passes",
+    "check",
+    "from_jax",
+    "from_torch",
+    "parametrize_with_checks",
+    "strategies",
+]

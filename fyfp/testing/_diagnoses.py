@@ -18,10 +18,13 @@ from fyfp.losses import FenchelYoung, Fitzpatrick, Loss
 from fyfp.regularizers import _catalog
 from fyfp.testing._budgets import unscaled
 from fyfp.testing._regimes import Vector
-from fyfp.testing._suite import Suite, SuiteCase, exact_target
+from fyfp.testing._suite import Suite, SuiteCase, exact_target, omega_of
 from fyfp.testing._truth import parameters, twin
 
 Guess: TypeAlias = tuple[str, Callable[[SuiteCase], Vector]]
+
+# An absolute error of so few epsilons is a rounding, which is too much only beside a small answer.
+_ROUNDINGS = 8
 
 # For each regime: where it is, and what a finite wrong answer there suggests.
 _REGIMES = {
@@ -52,15 +55,26 @@ def _exact(case: SuiteCase) -> Vector:
     return np.array(case.exact, dtype=np.float64)
 
 
+def _error(case: SuiteCase, got: Vector) -> float:
+    """Absolute for a small answer and relative for a large one."""
+    with np.errstate(all="ignore"):
+        return float(np.max(abs(got - _exact(case)) / (1 + abs(_exact(case)))))
+
+
 class Doctor:
     """Diagnoses for the answers to one suite."""
 
     def __init__(self, suite: Suite, answers: Sequence[Sequence[float] | str]) -> None:
         self.suite = suite
-        pairs = zip(suite.cases, answers, strict=True)
+        pairs = list(zip(suite.cases, answers, strict=True))
         numeric = [(c, np.array(a)) for c, a in pairs if c.regime == "ordinary" and not isinstance(a, str)]
         self.ordinary = [(case, got) for case, got in numeric if np.isfinite(got).all()]
         self.wrong = [(case, got) for case, got in self.ordinary if not case.accepts(got.tolist())]
+        self.error = max((_error(case, got) for case, got in self.wrong), default=0.0)
+        self.ties_break_it = (
+            any(c.regime == "ties" and not isinstance(a, str) and not c.accepts(a) for c, a in pairs)
+            and not self.wrong
+        )
         broken = [case for case, got in numeric if np.isnan(got).any()]
         self.zeros_break_it = bool(broken and self.ordinary) and all(0 in case.y for case in broken)
 
@@ -73,35 +87,49 @@ class Doctor:
             return "NaN on a zero in the target" if self.zeros_break_it and 0 in case.y else f"NaN {where}"
         if (np.isinf(got) & (got != _exact(case))).any():
             return f"{'infinite' if case.regime == 'masked' else 'overflows'} {where}"
+        if case.regime == "infinite":
+            return symptom
         # A fault that shows on ordinary rows shows everywhere, and the regime is not to blame.
-        if self.wrong and case.regime != "infinite":
-            return self._formula_fault
+        if self._guess is not None:
+            return self._guess
+        error = _error(case, got)
+        if self.error > _ROUNDINGS * self.suite.precision.eps and error <= 100 * self.error:
+            return self._unexplained()
         if case.total is not None:
             return "not a subgradient at a tie"
-        if self.suite.quantity == "value" and got[0] < 0 and case.regime != "offset":
-            return f"{symptom}, and goes negative"
-        return symptom
+        if self.ties_break_it and case.theta.count(max(case.theta)) > 1:
+            return _REGIMES["ties"][1]
+        if case.regime in ("ordinary", "large") and error <= _ROUNDINGS * self.suite.precision.eps:
+            symptom = _REGIMES["confident"][1] if case.label is not None else "loses digits to cancellation"
+        return f"{symptom}, and goes negative" if self._is_negative(case, got) else symptom
+
+    def _is_negative(self, case: SuiteCase, got: Vector) -> bool:
+        return (
+            self.suite.quantity == "value" and case.regime != "offset" and bool(got[0] < 0 <= case.exact[0])
+        )
 
     @functools.cached_property
-    def _formula_fault(self) -> str:
+    def _guess(self) -> str | None:
+        """The guess that best explains the ordinary rows, unless rounding alone does."""
+        best, least = None, 1.0
         with np.errstate(all="ignore"):
-            best, least = None, 1.0
+            if not self.wrong or self._misfit(_exact, 1) <= 1:
+                return None
             for text, predict in self._guesses():
-                misfit = self._misfit(predict, least)
-                if misfit <= least:
+                if (misfit := self._misfit(predict, least)) < least:
                     best, least = text, misfit / 2  # a later guess must be clearly better
-        if best is not None:
-            return best
-        error = max(np.max(abs(got - _exact(case)) / (1 + abs(_exact(case)))) for case, got in self.wrong)
-        hard = [case.label is not None for case, _ in self.ordinary]
-        if error > 1e-2 and any(hard) and all(case.label is None for case, _ in self.wrong):
-            return "right on hard labels, wrong on soft targets"
-        if error < 1e-2:
+        return best
+
+    def _unexplained(self) -> str:
+        if self.error < 1e-2:
             return (
-                f"only about {round(-math.log10(error))} digits are right: "
+                f"only about {round(-math.log10(self.error))} digits are right: "
                 "a narrower dtype, an added epsilon or a solver that stops early"
             )
-        return "wrong on ordinary rows"
+        hard = any(case.label is not None for case, _ in self.ordinary)
+        if hard and all(case.label is None for case, _ in self.wrong):
+            return "right on hard labels, wrong on soft targets"
+        return _REGIMES["ordinary"][1]
 
     def _misfit(self, predict: Callable[[SuiteCase], Vector], limit: float) -> float:
         """A guess's worst error on ordinary rows, where 1 is what rounding explains. Stops past `limit`."""
@@ -132,9 +160,9 @@ class Doctor:
         if quantity == "grad":
             yield "returns y*, not y* − y", lambda case: _exact(case) + case.y
         if quantity == "value":
-            regularizer = twin(loss.omega)
-            omega = functools.cache(lambda case: float(regularizer(exact_target(loss, case.y))))
-            for sign, how in ((-1, "left out"), (1, "added twice"), (-2, "subtracted")):
+            omega = functools.cache(lambda case: float(omega_of(loss, case.y)))
+            slips = {-1: "left out", 1: "added twice", -2: "subtracted"}
+            for sign, how in (slips if self.suite.with_omega else {1: "included"}).items():
 
                 def without(case: SuiteCase, sign: int = sign, rest: float = 0.0) -> Vector:
                     return np.asarray(_exact(case) + sign * omega(case) + rest)
@@ -162,8 +190,10 @@ class Doctor:
         exact, y = twin(loss), exact_target(loss, case.y)
         if self.suite.quantity == "link":
             return np.array(exact.omega.link(case.theta), dtype=np.float64)
-        found = exact.grad(y, case.theta) if self.suite.quantity == "grad" else [exact(y, case.theta)]
-        return np.array(found, dtype=np.float64)
+        if self.suite.quantity == "grad":
+            return np.array(exact.grad(y, case.theta), dtype=np.float64)
+        omitted = 0 if self.suite.with_omega else omega_of(loss, case.y)
+        return np.array([exact(y, case.theta) - omitted], dtype=np.float64)
 
 
 def _near_one(factor: float) -> str:

@@ -35,11 +35,13 @@ def judge(
     *,
     name: str,
     batches: Mapping[str, Sequence[SuiteCase]] | None = None,
+    call: str | None = None,
 ) -> CheckResult:
     """Judge one answer a case, given in order or by id: a number, k numbers, or an error message.
 
     A missing id fails its case. A message is diagnosed as its text up to the first colon. `batches` gives,
-    for a case that fails only beside other rows, the rows that its reproducer needs.
+    for a case that fails only beside other rows, the rows that its reproducer needs, and `call` is the
+    expression by which a reproducer gets its answers.
     """
     if isinstance(answers, Mapping):
         answers = [answers.get(case.id, "no answer") for case in suite.cases]
@@ -50,8 +52,8 @@ def judge(
     tally = Tally(_NOUNS[suite.quantity], _LEVELS[suite.level])
     failures = []
     for case, answer in zip(suite.cases, read, strict=True):
-        excess, detail = (math.inf, answer) if isinstance(answer, str) else _measure(case, answer)
-        program = _reproducer(suite, case, (batches or {}).get(case.id, [case]))
+        excess, detail = (math.inf, answer) if isinstance(answer, str) else measure(case, answer)
+        program = _reproducer(suite, case, (batches or {}).get(case.id, [case]), call)
         if excess > 1:
             diagnosis = doctor.diagnose(case, answer)
             failures.append(
@@ -68,6 +70,7 @@ def judge(
         "dtype": suite.dtype,
         "level": suite.level,
         "seed": suite.seed,
+        **({} if suite.with_omega else {"convention": "the loss without Ω(y)"}),
         "oracle digits": DIGITS,
         "fyfp": fyfp.__version__,
         "numpy": np.__version__,
@@ -88,7 +91,7 @@ def _read(case: SuiteCase, answer: Answer) -> tuple[float, ...] | str:
     return numbers
 
 
-def _measure(case: SuiteCase, answer: Sequence[float]) -> tuple[float, str]:
+def measure(case: SuiteCase, answer: Sequence[float]) -> tuple[float, str]:
     """The worst error over its budget, which passes 1 exactly when a bound is broken, and a sentence."""
     entries = list(zip(answer, map(float, case.exact), case.lower, case.upper, strict=True))
     shares = [_share(*entry) for entry in entries]
@@ -114,7 +117,7 @@ def _share(got: float, exact: float, lower: float, upper: float) -> float:
     return math.inf if math.isnan(share) else max(share, math.nextafter(1, 2))
 
 
-def _reproducer(suite: Suite, case: SuiteCase, batch: Sequence[SuiteCase]) -> str:
+def _reproducer(suite: Suite, case: SuiteCase, batch: Sequence[SuiteCase], call: str | None) -> str:
     """A program that needs only NumPy and `fn`, and ends in the assertions that the case makes."""
 
     def array(rows: Sequence[Sequence[float]]) -> str:
@@ -125,7 +128,7 @@ def _reproducer(suite: Suite, case: SuiteCase, batch: Sequence[SuiteCase]) -> st
     lines = ["import numpy as np", "from numpy import inf"]
     if suite.quantity != "link":
         lines.append(f"y = {array([row.y for row in batch])}")
-    call = "fn(theta)" if suite.quantity == "link" else "fn(y, theta)"
+    call = call or ("fn(theta)" if suite.quantity == "link" else "fn(y, theta)")
     shape = (len(batch),) if scalar else (len(batch), len(case.theta))
     got = f"got[{list(batch).index(case)}]"
     lines += [

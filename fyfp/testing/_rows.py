@@ -65,6 +65,9 @@ def _more_on_simplex(
         yield "ties", target(size, 6), np.zeros(6)
         yield "ties", target(size, 6), rng.permutation([1.5, 1.5, 1.5, 0.0, 0.0, -2.0])
     yield "ties", np.array([0.0, 1.0]), np.ones(2)
+    for offset in scales.offsets:
+        for size in (1, 4):
+            yield "offset", target(size, 7), rng.normal(1.3 * offset, 0.4, 7)
     for mask in scales.masks:
         yield "masked", np.array([0.0, 1.0, 0.0]), np.array([mask, rng.normal(), mask])
     # A mask is only a low score: one that the target has costs a finite loss.

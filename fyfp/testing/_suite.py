@@ -20,7 +20,7 @@ from fyfp.losses import FenchelYoung, Loss, get_loss
 from fyfp.regularizers import _catalog
 from fyfp.testing._budgets import Budget, unscaled
 from fyfp.testing._precision import PRECISIONS, Exact, Precision, precision_of
-from fyfp.testing._regimes import Case
+from fyfp.testing._regimes import REGIMES, Case
 from fyfp.testing._rows import rows
 from fyfp.testing._truth import Truth, twin
 
@@ -73,7 +73,8 @@ class Suite:
     dtype: str
     level: str
     seed: int
-    cases: tuple[SuiteCase, ...] = dataclasses.field(repr=False)
+    cases: tuple[SuiteCase, ...] = dataclasses.field(default=(), repr=False)
+    with_omega: bool = True
 
     @property
     def precision(self) -> Precision:
@@ -130,12 +131,20 @@ def suite(
     dtype: Any = "float64",
     level: str = "stable",
     rng: int | np.random.Generator = 0,
+    with_omega: bool = True,
     **parameters: float,
 ) -> Suite:
     """The cases for `loss`. An id names the same row for every quantity and level."""
+    return _filled(outline(built_in(loss, **parameters), quantity, dtype, level, rng, with_omega))
+
+
+def outline(
+    loss: Loss, quantity: str, dtype: Any, level: str, rng: int | np.random.Generator, with_omega: bool
+) -> Suite:
+    """A suite with its options checked, and no cases yet."""
     one_of("quantity", quantity, QUANTITIES)
     one_of("level", level, LEVELS)
-    return _suite(built_in(loss, **parameters), quantity, precision_of(dtype), level, seed_of(rng))
+    return Suite(loss, quantity, precision_of(dtype).name, level, seed_of(rng), (), bool(with_omega))
 
 
 def exact_target(loss: Loss, y: Sequence[float]) -> Sequence[Any]:
@@ -152,30 +161,46 @@ def _truth(loss: Loss, row: Case) -> Truth:
 
 
 @functools.lru_cache(maxsize=128)
-def _suite(loss: Loss, quantity: str, precision: Precision, level: str, seed: int) -> Suite:
-    budget = Budget(loss.omega, precision, STABLE_ROUNDINGS[precision.name])
-    solved = FenchelYoung(loss.omega) if quantity == "link" else loss
+def _filled(empty: Suite) -> Suite:
     cases = []
-    for regime, group in itertools.groupby(rows(loss.omega, precision, seed), lambda row: row.regime):
-        if level == "formula" and regime not in FORMULA_REGIMES:
-            continue
-        for n, row in enumerate(group):
-            with mpmath.workprec(100):
-                truth = _truth(solved, row)
-                # An infinite loss has no subgradient.
-                if quantity == "value" or mpmath.isfinite(truth.value):
-                    cases.append(_case(f"{regime}-{n}", row, truth, loss, quantity, level, budget))
-    return Suite(loss, quantity, precision.name, level, seed, tuple(cases))
+    for regime, group in itertools.groupby(drawn(empty), lambda row: row.regime):
+        cases += [bound(empty, f"{regime}-{n}", row) for n, row in enumerate(group)]
+    return dataclasses.replace(empty, cases=tuple(cases))
 
 
-def _case(
-    id: str, row: Case, truth: Truth, loss: Loss, quantity: str, level: str, budget: Budget
-) -> SuiteCase:
-    precision = budget.precision
+def drawn(of: Suite) -> list[Case]:
+    """The rows of a suite, which cost no call of the oracle."""
+    # An infinite loss has no subgradient.
+    regimes = [regime for regime in REGIMES if of.quantity == "value" or regime != "infinite"]
+    wanted = FORMULA_REGIMES if of.level == "formula" else regimes
+    return [row for row in rows(of.loss.omega, of.precision, of.seed) if row.regime in wanted]
+
+
+def omega_of(loss: Loss, y: Sequence[float]) -> Exact:
+    """Ω(y), exactly."""
+    return twin(loss.omega)(exact_target(loss, y))
+
+
+def bound(of: Suite, id: str, row: Case) -> SuiteCase:
+    """The exact answer to one row, and the bounds that a suite puts on it."""
+    with mpmath.workprec(100):
+        return _bound(of, id, row)
+
+
+def _bound(of: Suite, id: str, row: Case) -> SuiteCase:
+    loss, quantity, precision, level = of.loss, of.quantity, of.precision, of.level
+    budget = Budget(loss.omega, precision, STABLE_ROUNDINGS[precision.name])
+    truth = _truth(FenchelYoung(loss.omega) if quantity == "link" else loss, row)
     # Where subnormals are flushed, each term of a sum over classes can lose up to the smallest normal.
     flushed = len(row.y) * budget.floor * max(1, budget.temperature)
     if quantity == "value":
         exact, allowed = [truth.value], [budget.value(truth) + flushed]
+        if not of.with_omega:
+            # The answer is then about as large as Ω(y), and so are its roundings.
+            parts = [row.y] if budget.on_simplex else [[entry] for entry in row.y]
+            terms = [omega_of(loss, part) for part in parts]
+            exact[0] -= mpmath.fsum(terms)
+            allowed[0] += budget.u * mpmath.fsum(terms, absolute=True)
     elif quantity == "grad":
         exact = list(truth.grad)
         allowed = [b + flushed if y else b for y, b in zip(row.y, budget.grad(truth), strict=True)]
@@ -201,9 +226,9 @@ def _case(
 
 
 def _upper(exact: Exact, allowed: Exact, precision: Precision) -> float:
-    """The largest answer that passes, as a float64. Past the format's range the answer is an infinity."""
+    """The largest answer that passes, as a float64. Past the format's range, an infinity does too."""
     if exact > precision.max / _HEADROOM:
         return math.inf
     if exact < -precision.max * _HEADROOM:
-        return -math.inf
+        return float(min(exact + allowed, -precision.max))
     return float(max(exact + allowed, -precision.max))

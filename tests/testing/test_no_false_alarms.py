@@ -1,0 +1,61 @@
+"""Careful code passes "stable": fyfp itself, and independent code that works wholly in a narrow dtype."""
+
+import numpy as np
+import pytest
+
+import fyfp
+from fyfp.testing import assert_passes
+from tests.support import LOSSES, each_loss
+from tests.testing import careful
+
+
+@pytest.mark.parametrize(("loss", "quantity", "fn"), careful.IMPLEMENTATIONS)
+def test_careful_float32_code_passes(loss, quantity, fn):
+    def narrow(*arrays):
+        found = fn(*arrays)
+        assert found.dtype == np.float32
+        return found
+
+    def flushing(*arrays):
+        found = fn(*arrays)
+        return np.where(abs(found) < np.finfo(np.float32).tiny, 0, found)
+
+    for seed in range(2):
+        assert_passes(narrow, loss, quantity=quantity, dtype="float32", rng=seed)
+    assert_passes(flushing, loss, quantity=quantity, dtype="float32")
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float16"])
+@pytest.mark.parametrize(
+    ("loss", "fn"), [("fy_logistic", careful.logistic_by_ratio), ("fp_sparsemax", careful.fp_sparsemax)]
+)
+def test_the_same_code_passes_in_other_dtypes(loss, fn, dtype):
+    assert_passes(fn, loss, dtype=dtype)
+
+
+@each_loss
+def test_fyfp_passes(loss):
+    # The oracle is slow where it searches for a root, so those losses take the dtypes in turn.
+    slow = loss.omega._name == "entmax" or loss.name in ("fp_logistic", "fp_binary_logistic")
+    dtypes = ["float64", "float32", "float16", "bfloat16"]
+    for dtype in [dtypes[LOSSES.index(loss) % 4]] if slow else dtypes:
+        assert_passes(loss, loss, dtype=dtype)
+        assert_passes(loss.grad, loss, quantity="grad", dtype=dtype)
+        assert_passes(loss.omega.link, loss, quantity="link", dtype=dtype)
+
+
+@pytest.mark.parametrize("loss", ["fy_poisson", "fy_squared"])
+def test_a_loss_beyond_the_range_may_overflow(loss):
+    assert_passes(lambda y, theta: fyfp.get_loss(loss)(y, theta).astype(np.float16), loss, dtype="float16")
+
+
+@pytest.mark.parametrize("choice", ["last", "mean"])
+def test_any_subgradient_passes_at_a_tie(choice):
+    def link(theta):
+        best = careful.shifted(theta) == 0
+        if choice == "last":
+            best &= np.cumsum(best[:, ::-1], axis=-1)[:, ::-1] == 1
+        return (best / careful.total(best)).astype(theta.dtype)
+
+    assert_passes(link, "fy_perceptron", quantity="link", dtype="float32")
+    assert_passes(lambda y, theta: link(theta) - y, "fp_perceptron", quantity="grad", dtype="float32")

@@ -1,0 +1,197 @@
+"""Each fault is planted in a careful float32 function, and must be caught and named."""
+
+import numpy as np
+import pytest
+
+import fyfp
+from fyfp.testing import check
+from tests.testing import careful
+from tests.testing.careful import log_softmax, shifted, softmax, sparsemax, sparsemax_loss, total
+
+logistic = careful.logistic_by_expm1
+
+
+def cross_entropy(y, theta):
+    return -np.where(y > 0, y * log_softmax(theta), 0).sum(axis=-1)
+
+
+def unshifted_threshold(y, theta):
+    ordered = -np.sort(-theta, axis=-1)
+    tau = ((np.cumsum(ordered, -1) - 1) / np.arange(1, theta.shape[-1] + 1, dtype=theta.dtype)).max(-1)[
+        :, None
+    ]
+    hinge = np.where(y > 0, y * np.maximum(tau - theta, 0), 0)
+    return ((np.maximum(theta - tau, 0) - y) ** 2 / 2 + hinge).sum(axis=-1)
+
+
+def from_the_definition(y, theta):
+    top = theta.max(axis=-1)
+    conjugate = top + np.log(np.exp(shifted(theta)).sum(axis=-1))
+    return conjugate + np.where(y > 0, y * (np.log(y) - theta), 0).sum(axis=-1)
+
+
+def textbook_kl(y, theta):
+    return np.where(y > 0, y * (np.log(y) - log_softmax(theta)), 0).sum(axis=-1)
+
+
+def log_of_one_plus(y, theta):
+    z = shifted(theta)
+    hard = np.where(y > 0, np.log(total(np.exp(z))) - z, 0).sum(axis=-1)
+    return np.where(y.max(axis=-1) == 1, hard, logistic(y, theta))
+
+
+def short_bisection(z):
+    return np.floor(careful.threshold_by_sorting(z) * 2**13) / 2**13
+
+
+def top_64(theta):
+    return sparsemax(theta, lambda z: careful.threshold_by_sorting(-np.sort(-z, axis=-1)[:, :64]))
+
+
+def drops_every_maximum(theta):
+    z = shifted(theta)
+    return np.exp(z) / (1 + total(np.where(z == 0, 0, np.exp(z))))
+
+
+def batch_maximum(theta):
+    e = np.exp(theta - theta.max())
+    return e / total(e)
+
+
+def refuses_masks(y, theta):
+    return sparsemax_loss(y, np.asarray_chkfinite(theta))
+
+
+def needs_two_classes(y, theta):
+    return sparsemax_loss(y, theta) + 0 * y[:, 1]
+
+
+def hardened(y):
+    return np.eye(y.shape[-1], dtype=y.dtype)[y.argmax(axis=-1)]
+
+
+def every_argmax(y, theta):
+    return (shifted(theta) == 0) - y
+
+
+# The loss, the quantity, how the diagnosis starts, and the function.
+FAULTS = {
+    "no omega": ("fy_logistic", "value", "differs by Ω(y), which is left out", cross_entropy),
+    "omega up to a constant": (
+        "fy_sparsemax",
+        "value",
+        "differs by Ω(y), which is left out, and by a constant of 0.5",
+        lambda y, t: sparsemax_loss(y, t) - ((y**2).sum(-1) - 1) / 2,
+    ),
+    "bits": (
+        "fy_logistic",
+        "value",
+        "off by a constant factor of 1.443",
+        lambda y, t: logistic(y, t) / 0.693147,
+    ),
+    "tiny factor": (
+        "fy_logistic",
+        "value",
+        "off by a constant factor of 1 + 3e-05",
+        lambda y, t: logistic(y, t) * 1.00003,
+    ),
+    "constant": (
+        "fy_sparsemax",
+        "value",
+        "off by an added constant of 0.5",
+        lambda y, t: sparsemax_loss(y, t) + 0.5,
+    ),
+    "sign": ("fy_sparsemax", "grad", "has the wrong sign", lambda y, t: y - sparsemax(t)),
+    "zero": ("fy_logistic", "value", "always 0", lambda y, t: np.zeros(len(y))),
+    "class mean": ("fy_logistic", "value", "divided by the number", lambda y, t: logistic(y, t) / y.shape[1]),
+    "family": ("fp_sparsemax", "value", "matches fy_sparsemax, not fp_sparsemax", sparsemax_loss),
+    "family gradient": ("fp_logistic", "grad", "matches fy_logistic, not fp_logistic", careful.logistic_grad),
+    "regulariser": ("fy_sparsemax", "link", "matches fy_logistic, not fy_sparsemax", softmax),
+    "temperature": ("fy_logistic", "link", "matches fy_logistic(temperature=2)", lambda t: softmax(t / 2)),
+    "no target": ("fy_logistic", "grad", "returns y*, not y* − y", lambda y, t: softmax(t)),
+    "argmax target": ("fy_logistic", "value", "right on hard labels", lambda y, t: logistic(hardened(y), t)),
+    "swapped": ("fy_logistic", "value", "takes its arguments as (theta, y)", lambda t, y: logistic(y, t)),
+    "early stop": ("fy_sparsemax", "link", "only about 4 digits", lambda t: sparsemax(t, short_bisection)),
+    "half precision": ("fy_logistic", "link", "only about", lambda t: softmax(t).astype(np.float16)),
+    "0 log 0": (
+        "fy_logistic",
+        "value",
+        "NaN on a zero in the target",
+        lambda y, t: logistic(y, t) + 0 * np.log(y).sum(-1),
+    ),
+    "0 times inf": (
+        "fy_sparsemax",
+        "value",
+        "NaN on masks",
+        lambda y, t: sparsemax_loss(y, t) + 0 * (y * t).sum(-1),
+    ),
+    "leaky mask": ("fy_logistic", "link", "wrong on masks", lambda t: softmax(np.maximum(shifted(t), -60))),
+    "offset": ("fy_sparsemax", "value", "loses a common offset", unshifted_threshold),
+    "definition": ("fy_logistic", "value", "loses a common offset", from_the_definition),
+    "no shift": ("fy_logistic", "link", "NaN on large scores", lambda t: np.exp(t) / total(np.exp(t))),
+    "log of softmax": (
+        "fy_logistic",
+        "value",
+        "overflows on large scores",
+        lambda y, t: np.where((softmax(t) * y).sum(-1) > 0, logistic(y, t), np.inf),
+    ),
+    "clipped": (
+        "fy_logistic",
+        "value",
+        "wrong on confidently wrong",
+        lambda y, t: np.minimum(logistic(y, t), 80),
+    ),
+    "no log1p": ("fy_logistic", "value", "loses small values on confident rows", log_of_one_plus),
+    "p - 1": ("fy_logistic", "grad", "loses small values on confident rows", lambda y, t: softmax(t) - y),
+    "cancellation": ("fy_logistic", "value", "loses its digits near the optimum", textbook_kl),
+    "flushed": (
+        "fy_sparsemax",
+        "value",
+        "loses its digits near the margin",
+        lambda y, t: sparsemax_loss(y, t) + 1 - 1,
+    ),
+    "nan_to_num": (
+        "fy_logistic",
+        "value",
+        "finite where the loss is +∞",
+        lambda y, t: np.nan_to_num(logistic(y, t)),
+    ),
+    "tied maxima": ("fy_logistic", "link", "wrong on ties", drops_every_maximum),
+    "every argmax": ("fy_perceptron", "grad", "not a subgradient at a tie", every_argmax),
+    "top k": ("fy_sparsemax", "link", "wrong with many classes", top_64),
+    "batch maximum": ("fy_logistic", "link", "depends on the other rows", batch_maximum),
+    "batch mean": ("fy_logistic", "value", "wrong shape", lambda y, t: logistic(y, t).mean()),
+    "refuses masks": ("fy_sparsemax", "value", "raises ValueError", refuses_masks),
+    "one class": ("fy_sparsemax", "value", "raises IndexError", needs_two_classes),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_caught_named_and_reproduced(fault):
+    loss, quantity, expected, fn = FAULTS[fault]
+    result = check(fn, loss, quantity=quantity, dtype="float32")
+    assert not result.passed
+    named = [failure for failure in result.failures if failure.diagnosis.startswith(expected)]
+    assert named, result.diagnoses
+    with np.errstate(all="ignore"), pytest.raises((AssertionError, ValueError, IndexError)):
+        exec(named[0].reproducer, {"fn": fn})
+
+    right = fyfp.get_loss(loss)
+    exec(
+        named[0].reproducer, {"fn": {"value": right, "grad": right.grad, "link": right.omega.link}[quantity]}
+    )
+
+
+@pytest.mark.parametrize("fault", ["offset", "no shift", "0 times inf", "no log1p", "cancellation", "top k"])
+def test_a_numerical_fault_still_has_the_right_formula(fault):
+    loss, quantity, _, fn = FAULTS[fault]
+    assert check(fn, loss, quantity=quantity, dtype="float32", level="formula").passed
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("fault", ["no omega", "bits", "sign", "family", "regulariser", "no target"])
+def test_a_wrong_formula_fails_the_lower_level_in_every_dtype(fault, dtype):
+    loss, quantity, expected, fn = FAULTS[fault]
+    result = check(fn, loss, quantity=quantity, dtype=dtype, level="formula")
+    assert len(result.diagnoses) == 1
+    assert result.diagnoses[0].startswith(expected.partition(" of ")[0])
