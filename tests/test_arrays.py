@@ -194,11 +194,13 @@ def test_separable_losses_take_single_numbers():
 @pytest.mark.parametrize("name", ["fy_logistic", "fp_logistic", "fp_sparsemax", "fy_entmax", "fy_poisson"])
 def test_a_value_needs_no_memory_that_grows_with_the_rows(name):
     loss = fyfp.get_loss(name)
-    y, theta = rows(loss.omega, (2000, 200))
+    y, theta = rows(loss.omega, (1400, 200))
     for target in (y, y.argmax(axis=1)) if on_simplex(loss.omega) else (y,):
         loss(target[:1], theta[:1])
-        tracemalloc.start()
-        loss(target, theta)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        assert peak < theta.size * min(fyfp.get_num_threads(), 2) / 2  # A sixteenth of the scores a thread.
+        peaks = []
+        for count in (100, 1400):
+            tracemalloc.start()
+            loss(target[:count], theta[:count])
+            peaks.append(tracemalloc.get_traced_memory()[1] - 8 * count)
+            tracemalloc.stop()
+        assert peaks[1] - peaks[0] < 1400  # Less than a byte a row, beyond the values themselves.

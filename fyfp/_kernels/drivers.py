@@ -8,7 +8,8 @@ import numpy as np
 
 from fyfp._jit import INTEGER, SCALAR, compile_driver, inlined, kernel, reads, writes
 from fyfp._kernels import Array, Floats, Integers
-from fyfp._kernels.reductions import maximum, total
+from fyfp._kernels.lanes import WIDTH, any_lane, lane_sum, lanes, load, positions, store, where
+from fyfp._kernels.reductions import larger, maximum, smaller, total
 
 DONE, INVALID, UNCONVERGED = range(3)
 SOFT = -1
@@ -24,6 +25,7 @@ class Block(NamedTuple):
 
     y: Floats  # The targets, each divided by its sum.
     labels: Integers  # The class that holds all of a row's mass, or SOFT.
+    source: Floats  # Where the targets came from, so that the next block's can be fetched early.
     theta: Floats
     top: Floats  # Each row's largest score.
     parameter: float
@@ -69,23 +71,30 @@ def _read_labels(given: Integers, y: Floats, labels: Integers) -> bool:
     return True
 
 
+@inlined
+def _only_class(y: Floats) -> int:
+    count, position = lanes(0.0), lanes(0.0)
+    for i in range(0, len(y), WIDTH):
+        present = where(load(y, i, 0.0) > 0.0, 1.0, 0.0)
+        count, position = count + present, position + present * positions(i)
+    return int(lane_sum(position)) if lane_sum(count) == 1.0 else SOFT
+
+
 @kernel
 def _read_proportions(given: Floats, tolerance: float, y: Floats, labels: Integers) -> bool:
     for r in range(len(given)):
         source, row = given[r], y[r]
-        mass = total(source)
-        scale, positive, zero = 1.0 / mass, 0, 0
-        for i in range(len(row)):
-            row[i] = source[i] * scale
-            positive += source[i] > 0.0
-            zero += source[i] == 0.0
-        if not (abs(mass - 1.0) <= tolerance and positive + zero == len(row)):
+        mass, least, most = total(source), lanes(0.0), lanes(0.0)
+        scale = 1.0 / mass
+        for i in range(0, len(row), WIDTH):
+            entries = load(source, i, 0.0)
+            store(row, i, scale * entries)
+            least, most = smaller(entries, least), larger(entries, most)
+        if any_lane(least < 0.0) or not abs(mass - 1.0) <= tolerance:
             return False
-        labels[r] = SOFT
-        if positive == 1:
-            for i in range(len(row)):
-                if row[i] > 0.0:
-                    labels[r], row[i] = i, 1.0
+        labels[r] = _only_class(source) if any_lane(most == mass) else SOFT
+        if labels[r] != SOFT:
+            row[labels[r]] = 1.0
     return True
 
 
@@ -116,6 +125,7 @@ def simplex_driver(solve: SimplexKernel) -> Callable[..., int]:
             block = Block(
                 y[:count],
                 labels[:count],
+                (theta if len(given_labels) else given_y)[start : start + count],
                 theta[start : start + count],
                 row_work[WORK_ROWS][:count],
                 parameter,

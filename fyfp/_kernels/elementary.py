@@ -3,41 +3,40 @@
 The errors quoted are the bounds that ``tests/kernels/test_elementary.py`` holds against mpmath.
 """
 
-import math
-from typing import Any
-
 import numpy as np
-from numba.extending import intrinsic
 
-from fyfp._jit import SCALAR, inlined, replaces
+from fyfp._jit import inlined, replaces
+from fyfp._kernels.lanes import Lanes, exponent_from_low_bits, multiply_add, where
 
 LN2 = 0.6931471805599453
 # The first part ends in 21 zero bits, so its product with an exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-# Adding this rounds to an integer, and leaves that integer in the low bits of the sum.
-_ROUNDER = 1.5 * 2.0**52
-_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, 1, -1))
-_ATANH_SERIES = tuple(2 / n for n in range(25, 1, -2))
-
-
-def multiply_add(a: float, b: float, c: float) -> float:
-    """a·b + c, with one rounding where the processor has the instruction."""
-    return a * b + c
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _llvm_multiply_add(_context: Any, a: Any, b: Any, c: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        double = arguments[0].type
-        shape = builder.module.declare_intrinsic("llvm.fma", [double] * 3).ftype
-        return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [double], shape), arguments)
-
-    return SCALAR(SCALAR, SCALAR, SCALAR), generate
-
-
-@replaces(multiply_add)
-def _fused_multiply_add(a: float, b: float, c: float) -> float:
-    return _llvm_multiply_add(a, b, c)  # type: ignore[no-any-return]
+# Adding this rounds to an integer n, and leaves the biased exponent of 2ⁿ⁺⁶⁴ in the low bits of the sum.
+_ROUNDER = 1.5 * 2.0**52 + (1023 + 64)
+# Chebyshev fits by mpmath.chebyfit, highest power first: (eˣ - 1 - x)/x² for |x| ≤ 0.35, within 1e-16,
+_EXP_SERIES = (
+    2.5101335854788522e-08,
+    2.7621324269313687e-07,
+    2.7557266442353424e-06,
+    2.4801518672268355e-05,
+    0.00019841269864364933,
+    0.0013888888918918907,
+    0.008333333333329796,
+    0.04166666666662068,
+    0.16666666666666669,
+    0.5000000000000001,
+)
+# and (2·atanh s - 2s)/s³ as a function of s² ≤ 0.0402, within 3e-17.
+_ATANH_SERIES = (
+    0.1361404704104133,
+    0.13209054081804986,
+    0.15388901113689124,
+    0.181817367912974,
+    0.2222222305900626,
+    0.2857142856721186,
+    0.40000000000008085,
+    0.6666666666666666,
+)
 
 
 @inlined
@@ -52,10 +51,10 @@ def _from_bits(bits: np.int64) -> float:
 
 @inlined
 def _polynomial(x: float, c: tuple[float, ...]) -> float:
-    """Twelve coefficients, highest first. Odd and even powers form two chains that run side by side."""
+    """An even number of coefficients. Odd and even powers form two chains that run side by side."""
     square = x * x
-    odd, even = c[0], c[1]
-    for i in range(1, 6):
+    odd, even = multiply_add(c[0], square, c[2]), multiply_add(c[1], square, c[3])
+    for i in range(2, len(c) // 2):
         odd, even = multiply_add(odd, square, c[2 * i]), multiply_add(even, square, c[2 * i + 1])
     return multiply_add(odd, x, even)
 
@@ -66,20 +65,19 @@ def exp_tail(x: float) -> float:
     return x * x * _polynomial(x, _EXP_SERIES)
 
 
-def exp(x: float) -> float:
+def exp(x: Lanes) -> Lanes:
     """eˣ for -inf ≤ x ≤ 600, within 1 ulp, subnormal results included."""
-    return np.exp(x)  # type: ignore[no-any-return]
+    return np.exp(x)
 
 
 @replaces(exp)
-def _exp_by_polynomial(x: float) -> float:
+def _exp_by_polynomial(x: Lanes) -> Lanes:
     rounded = multiply_add(x, 1 / LN2, _ROUNDER)
     n = rounded - _ROUNDER
     r = multiply_add(n, -_LN2_LOW, multiply_add(n, -_LN2_HIGH, x))
     fraction = 1.0 + multiply_add(r * r, _polynomial(r, _EXP_SERIES), r)
     # 2ⁿ is applied in two factors because it may itself be subnormal.
-    power = _from_bits((_bits(rounded) + (1023 + 64)) << 52)
-    return 0.0 if x < -746.0 else fraction * power * 2.0**-64
+    return where(x < -746.0, 0.0, fraction * exponent_from_low_bits(rounded) * 2.0**-64)
 
 
 @inlined

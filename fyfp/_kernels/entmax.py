@@ -107,29 +107,6 @@ def solve_level(
     return q, count, -1
 
 
-@kernel
-def solve_root(theta: Floats, top: float, work: Floats) -> tuple[float, float, int]:
-    """The same Newton iteration for Fenchel-Young at α = 1.5, where √pᵢ = [√q + (θᵢ - max θ)/2]₊.
-
-    Return 2√q as an unevaluated sum of two doubles, and the steps.
-    """
-    active, roots, squares = work[0], work[1], work[2]
-    count, level = keep_above(theta, top, -2.0, active), 2.0
-    for steps in range(1, MAX_STEPS):
-        for i in range(count):
-            roots[i] = larger((active[i] - top) + level, 0.0)
-            squares[i] = roots[i] * roots[i]
-        square = total(squares[:count])
-        norm = np.sqrt(square)
-        step = (4.0 - square) / (2.0 + norm) * norm / total(roots[:count])
-        # What a step leaves undone is at most step²·count/Σroots, and Σroots ≥ 2.
-        if step * step * count < 0.1 * EPSILON * level:
-            return level, step, steps
-        level += step
-        count = keep_above(active[:count], top, -1.001 * level, active)
-    return level, 0.0, -1
-
-
 @inlined
 def _steep_mass(gap: float, q: float, level: float, a: float) -> float:
     """The p of a class that is `gap` above the one with p = q, where level = qᵃ may have underflowed."""

@@ -7,7 +7,8 @@ optimum of a loss.
 import numpy as np
 
 from fyfp._jit import inlined, kernel
-from fyfp._kernels.elementary import LN2, atanh_tail, multiply_add, split_ratio
+from fyfp._kernels.elementary import LN2, atanh_tail, split_ratio
+from fyfp._kernels.lanes import multiply_add
 from fyfp._kernels.reductions import larger
 
 # Below this p has lost bits to underflow, or may soon, and its logarithm must be used instead.

@@ -18,7 +18,7 @@ from fyfp._kernels.drivers import SOFT, Block
 from fyfp._kernels.elementary import log_ratio
 from fyfp._kernels.lambert import HUGE_EXPONENT, lambert, lambert_guess, lambert_step
 from fyfp._kernels.reductions import larger, smaller, total, weighted_gap
-from fyfp._kernels.softmax import exponentiate, scale_others, total_without
+from fyfp._kernels.softmax import exponentiate, scale_others
 
 METHODS = ("auto", "newton", "bisection")
 _AUTO, _NEWTON, _BISECTION = range(3)
@@ -54,11 +54,11 @@ def _closed_form(block: Block) -> None:
     )
     for r in range(rows):
         j = block.labels[r]
-        rest[r], x[r], exponent[r] = 1.0, 1.0, 0.0
+        x[r], exponent[r] = 1.0, 0.0
         if j != SOFT:
-            rest[r], gap = total_without(block.y_star[r], j), block.top[r] - block.theta[r, j]
+            gap = block.top[r] - block.theta[r, j]
             x[r], exponent[r] = (
-                (rest[r], gap - 1.0) if gap > 100.0 else (rest[r] / (np.e * block.y_star[r, j]), 0.0)
+                (rest[r], gap - 1.0) if gap > 100.0 else (rest[r] / (np.e * block.row_work[5][r]), 0.0)
             )
     for r in range(rows):
         loss[r] = lambert(x[r], exponent[r])
@@ -86,7 +86,10 @@ def _gather(block: Block, support: Support) -> None:
     for r in range(len(block.theta)):
         if _is_open(block, r):
             y, theta, top, e = block.y[r], block.theta[r], block.top[r], block.y_star[r]
-            support.normalizer[r], remote = total(e), 0
+            remote = 0
+            if block.labels[r] != SOFT:
+                e[block.labels[r]] = block.row_work[5][r]
+                support.normalizer[r] += e[block.labels[r]]
             for i in range(len(y)):
                 # With yᵢ/eᵢ under 1e-40, w is too, and y*ᵢ = exp(w)·eᵢ/t is as if yᵢ were 0.
                 if y[i] > 1e-40 * e[i]:
@@ -216,7 +219,7 @@ def _scatter(block: Block, support: Support) -> None:
 @kernel
 def fitzpatrick(block: Block) -> None:
     """Solve each row by the method whose position in METHODS is the block's parameter."""
-    exponentiate(block)
+    exponentiate(block, block.row_work[5], block.row_work[0])
     open_rows = 0
     for r in range(len(block.theta)):
         open_rows += _is_open(block, r)

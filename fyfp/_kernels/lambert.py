@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from fyfp._jit import inlined, kernel
-from fyfp._kernels.elementary import log_ratio, multiply_add, rough_log
+from fyfp._kernels.elementary import log_ratio, rough_log
+from fyfp._kernels.lanes import multiply_add
 from fyfp._kernels.reductions import larger
 
 # The double nearest to -1/e lies just outside the domain, by the second figure.

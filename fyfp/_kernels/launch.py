@@ -7,11 +7,12 @@ import numpy as np
 
 from fyfp._domains import Target
 from fyfp._kernels import Array, Floats, drivers
+from fyfp._kernels.lanes import WIDTH
 from fyfp._solution import Solution, Wanted
 from fyfp._threads import over_rows
 
-# For speed: a block of this many scores and its scratch fit in the first-level cache.
-_BLOCK_SCORES = 512
+# For speed: a block of this many scores and its scratch fit in the processor's own caches.
+_BLOCK_SCORES = 2048
 _NO_LABELS, _NO_PROPORTIONS = np.empty(0, np.int64), np.empty((0, 0))
 
 
@@ -67,7 +68,8 @@ def solve_simplex(
 
     def task(part: slice) -> int:
         size = min(max(_BLOCK_SCORES // classes, 1), part.stop - part.start)
-        room = size * classes + 24  # The padding keeps scratch vectors from sharing cache sets.
+        # Short rows are padded to fill the lanes, and the rest keeps scratch vectors from sharing cache sets.
+        room = size * classes + WIDTH * min(classes, 64) + 24
         return driver(
             labels[part],
             y[part],
@@ -79,7 +81,7 @@ def solve_simplex(
             np.zeros((size, classes)),
             np.zeros(size, np.int64),
             np.empty((drivers.WORK_ROWS, room)),
-            np.empty((drivers.WORK_ROWS + 1, size)),
+            np.empty((drivers.WORK_ROWS + 1, size + WIDTH)),
             np.empty((2, room), np.int64),
         )
 

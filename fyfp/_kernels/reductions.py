@@ -1,61 +1,72 @@
 """Sums and maxima of one row."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from fyfp._jit import inlined
 from fyfp._kernels import Floats
+from fyfp._kernels.lanes import WIDTH, Lanes, Number, lane_max, lane_sum, lanes, load, where
+
+# A running sum in each lane, and what rounding has lost from it.
+Sum: TypeAlias = tuple[Lanes, Lanes]
 
 
 @inlined
-def two_sum(a: float, b: float) -> tuple[float, float]:
-    """a + b as rounded, and exactly what the rounding lost (Knuth)."""
-    rounded = a + b
-    virtual = rounded - a
-    return rounded, (a - (rounded - virtual)) + (b - virtual)
+def larger(a: Number, b: Number) -> Number:
+    """max(a, b) as one instruction; b if either is NaN."""
+    return where(a > b, a, b)
+
+
+@inlined
+def smaller(a: Number, b: Number) -> Number:
+    """min(a, b) as one instruction; b if either is NaN."""
+    return where(a < b, a, b)
+
+
+@inlined
+def empty_sum() -> Sum:
+    return lanes(0.0), lanes(0.0)
+
+
+@inlined
+def add(running: Sum, term: Lanes) -> Sum:
+    """Add a term, and keep exactly what the rounding lost (Knuth's two-sum)."""
+    high, low = running
+    rounded = high + term
+    virtual = rounded - high
+    return rounded, low + ((high - (rounded - virtual)) + (term - virtual))
+
+
+@inlined
+def result(running: Sum) -> float:
+    """The sum within 1.5ε·Σ|terms|, at any length. A naive one loses five digits over a million terms."""
+    high, low = running
+    return lane_sum(high + where(abs(high) < np.inf, low, 0.0))
 
 
 @inlined
 def total(x: Floats) -> float:
-    """Σ xᵢ within 1.5ε·Σ|xᵢ|, at any length. A naive sum loses five digits over a million terms."""
-    high = low = 0.0
-    for quad in range(len(x) // 4):
-        i = 4 * quad
-        high, lost = two_sum(high, (x[i] + x[i + 1]) + (x[i + 2] + x[i + 3]))
-        low += lost
-    rest = 0.0
-    for term in x[len(x) & -4 :]:
-        rest += term
-    return high + (low + rest) if abs(high) < np.inf else high + rest
-
-
-@inlined
-def larger(a: float, b: float) -> float:
-    """max(a, b) as one instruction; b if either is NaN."""
-    return a if a > b else b
-
-
-@inlined
-def smaller(a: float, b: float) -> float:
-    """min(a, b) as one instruction; b if either is NaN."""
-    return a if a < b else b
+    """Σ xᵢ within 2ε·Σ|xᵢ|."""
+    running = empty_sum()
+    for i in range(0, len(x), 2 * WIDTH):
+        running = add(running, load(x, i, 0.0) + load(x, i + WIDTH, 0.0))
+    return result(running)
 
 
 @inlined
 def maximum(x: Floats) -> float:
     """max xᵢ, or NaN if any xᵢ is NaN."""
-    top, unordered = -np.inf, False
-    for quad in range(len(x) // 4):
-        a, b, c, d = x[4 * quad], x[4 * quad + 1], x[4 * quad + 2], x[4 * quad + 3]
-        top = larger(larger(larger(a, b), larger(c, d)), top)
-        unordered |= (a != a) | (b != b) | (c != c) | (d != d)
-    for a in x[len(x) & -4 :]:
-        top = larger(a, top)
-        unordered |= a != a
-    return np.nan if unordered else top
+    top, nan = lanes(-np.inf), lanes(0.0)
+    for i in range(0, len(x), WIDTH):
+        entries = load(x, i, -np.inf)
+        top, nan = larger(entries, top), where(entries == entries, nan, entries)
+    return lane_max(top) + lane_sum(nan)
 
 
 @inlined
-def weighted_gap(weight: float, top: float, score: float) -> float:
-    """weight·(top - score) for a positive weight, finite even where the difference overflows."""
+def weighted_gap(weight: Lanes, top: float, score: Lanes) -> Lanes:
+    """weight·(top - score), which is 0 for no weight, and finite even where the difference overflows."""
     gap = top - score
-    return weight * gap if gap < np.inf else 2.0 * (weight * (0.5 * top - 0.5 * score))
+    product = where(gap < np.inf, weight * gap, 2.0 * (weight * (0.5 * top - 0.5 * score)))
+    return where(weight > 0.0, product, 0.0)

@@ -12,9 +12,10 @@ from fyfp._kernels.elementary import log1p
 from fyfp._kernels.entropy import SMALL, kl_divergence, kl_term_in_range
 from fyfp._kernels.fitzpatrick_logistic import METHODS, fitzpatrick
 from fyfp._kernels.lambert import wright_omega
+from fyfp._kernels.lanes import WIDTH, load, store
 from fyfp._kernels.launch import map_binary, map_unary
 from fyfp._kernels.reductions import total, weighted_gap
-from fyfp._kernels.softmax import exponentiate, scale_others, total_without
+from fyfp._kernels.softmax import exponentiate, scale_others
 from fyfp.regularizers._families import OnSimplex
 
 
@@ -38,22 +39,22 @@ def _kl_from_softmax(block: Block, log_sum: Floats) -> None:
 
 @kernel
 def fenchel_young(block: Block) -> None:
-    exponentiate(block)
     rows, soft_rows = len(block.theta), 0
     excess, gap, log_sum = block.row_work[0], block.row_work[1], block.row_work[2]
+    exponentiate(block, gap, excess)
     for r in range(rows):
         e, grad, j = block.y_star[r], block.grad[r], block.labels[r]
         if j == SOFT:
-            y, normalizer = block.y[r], total(e)
-            scale = 1.0 / normalizer
-            for i in range(len(e)):
-                e[i] *= scale
-                grad[i] = e[i] - y[i]
-            excess[r], gap[r] = normalizer - 1.0, 0.0
+            y, scale = block.y[r], 1.0 / excess[r]
+            for i in range(0, len(e), WIDTH):
+                p = scale * load(e, i, 0.0)
+                store(e, i, p)
+                store(grad, i, p - load(y, i, 0.0))
+            excess[r], gap[r] = excess[r] - 1.0, 0.0
             soft_rows += 1
         else:
             # Σe - 1 is kept apart from the 1, since it is the whole loss of a confident row.
-            own, rest = e[j], total_without(e, j)
+            own, rest = gap[r], excess[r]
             scale = 1.0 / (own + rest)
             scale_others(e, grad, scale, j, own * scale, rest * scale)
             excess[r], gap[r] = rest + (own - 1.0), block.top[r] - block.theta[r, j]

@@ -8,7 +8,8 @@ from fyfp._domains import Target
 from fyfp._jit import kernel
 from fyfp._kernels import Floats
 from fyfp._kernels.drivers import Block
-from fyfp._kernels.reductions import total, weighted_gap
+from fyfp._kernels.lanes import WIDTH, lane_max, lanes, load, positions, store, where
+from fyfp._kernels.reductions import add, empty_sum, result, smaller, weighted_gap
 from fyfp.regularizers._families import OnSimplex
 
 
@@ -17,15 +18,16 @@ def perceptron(block: Block) -> None:
     """Σ yᵢ·(max θ - θᵢ), whose terms are all non-negative."""
     for r in range(len(block.theta)):
         y, theta, top, y_star, grad = block.y[r], block.theta[r], block.top[r], block.y_star[r], block.grad[r]
-        terms = block.work[0][: len(y)]
-        for i in range(len(y)):
-            terms[i] = weighted_gap(y[i], top, theta[i]) if y[i] > 0.0 else 0.0
-            y_star[i], grad[i] = 0.0, 0.0 - y[i]
-        for i in range(len(y)):
-            if theta[i] == top:
-                y_star[i], grad[i] = 1.0, 1.0 - y[i]
-                break
-        block.value[r], block.multiplier[r], block.iterations[r] = total(terms), top, 0
+        loss, best = empty_sum(), lanes(np.inf)
+        for i in range(0, len(y), WIDTH):
+            target, score = load(y, i, 0.0), load(theta, i, -np.inf)
+            store(y_star, i, lanes(0.0))
+            store(grad, i, 0.0 - target)
+            loss = add(loss, weighted_gap(target, top, score))
+            best = smaller(where(score == top, positions(i), np.inf), best)
+        first = int(-lane_max(0.0 - best))
+        y_star[first], grad[first] = 1.0, 1.0 - y[first]
+        block.value[r], block.multiplier[r], block.iterations[r] = result(loss), top, 0
 
 
 @dataclass(frozen=True)

@@ -5,49 +5,55 @@ from dataclasses import dataclass
 import numpy as np
 
 from fyfp._domains import Target, dot
-from fyfp._jit import inlined, kernel
+from fyfp._jit import kernel
 from fyfp._kernels import Floats
 from fyfp._kernels.drivers import Block
-from fyfp._kernels.projection import simplex_threshold
-from fyfp._kernels.reductions import larger, maximum, total
+from fyfp._kernels.lanes import WIDTH, lane_max, lanes, load, store
+from fyfp._kernels.projection import shortfall, thresholds
+from fyfp._kernels.reductions import add, empty_sum, larger, result
 from fyfp.regularizers._families import OnSimplex
 
 
-@inlined
-def _sparsemax(block: Block, r: int, z: Floats, top: float) -> tuple[float, float]:
-    """Project z onto the simplex, and return ½‖y* - y‖² + Σ yᵢ·[τ - zᵢ]₊ and τ.
+@kernel
+def _sparsemax(block: Block, scores: Floats, tops: Floats) -> None:
+    """Project each row z onto the simplex. Its loss is ½‖y* - y‖² + Σ yᵢ·[τ - zᵢ]₊.
 
     This is the poster's difference of squared norms, written as non-negative terms.
     """
-    y, y_star, grad, terms = block.y[r], block.y_star[r], block.grad[r], block.work[0][: len(z)]
-    tau, tau_low, block.iterations[r] = simplex_threshold(z, top, block.work)
-    for i in range(len(z)):
-        excess = ((z[i] - top) - tau) - tau_low
-        # Halves, because the gap between two finite scores may overflow where y times the gap does not.
-        shortfall = 2.0 * (y[i] * larger(0.5 * tau - (0.5 * z[i] - 0.5 * top), 0.0)) if y[i] > 0.0 else 0.0
-        y_star[i] = larger(excess, 0.0)
-        grad[i] = y_star[i] - y[i]
-        terms[i] = 0.5 * grad[i] * grad[i] + shortfall
-    return total(terms), top + tau
+    high, low = block.row_work[0], block.row_work[1]
+    thresholds(block, scores, tops, False, high, low)
+    for r in range(len(scores)):
+        y, z, y_star, grad = block.y[r], scores[r], block.y_star[r], block.grad[r]
+        top, tau, tau_low, loss = tops[r], high[r], low[r], empty_sum()
+        for i in range(0, len(z), WIDTH):
+            target, score = load(y, i, 0.0), load(z, i, -np.inf)
+            p = larger(((score - top) - tau) - tau_low, 0.0)
+            store(y_star, i, p)
+            store(grad, i, p - target)
+            loss = add(loss, 0.5 * (p - target) * (p - target) + shortfall(target, score, top, tau + tau_low))
+        block.value[r], block.multiplier[r] = result(loss), top + (tau + tau_low)
 
 
 @kernel
 def fenchel_young(block: Block) -> None:
-    for r in range(len(block.theta)):
-        block.value[r], block.multiplier[r] = _sparsemax(block, r, block.theta[r], block.top[r])
+    _sparsemax(block, block.theta, block.top)
 
 
 @kernel
 def fitzpatrick(block: Block) -> None:
     """Twice the Fenchel-Young loss at the midpoint (y + θ)/2."""
+    midpoints, tops = block.y_star, block.row_work[4]  # Each entry of y* replaces its own midpoint.
     for r in range(len(block.theta)):
-        y, theta, top = block.y[r], block.theta[r], block.top[r]
-        midpoint = block.work[2][: len(y)]
-        for i in range(len(y)):
+        y, theta, top, largest = block.y[r], block.theta[r], block.top[r], lanes(-np.inf)
+        for i in range(0, len(y), WIDTH):
             # The offset goes first, or it would round y away.
-            midpoint[i] = (0.5 * theta[i] - 0.5 * top) + 0.5 * y[i]
-        value, tau = _sparsemax(block, r, midpoint, maximum(midpoint))
-        block.value[r], block.multiplier[r] = 2.0 * value, top + 2.0 * tau
+            midpoint = (0.5 * load(theta, i, -np.inf) - 0.5 * top) + 0.5 * load(y, i, 0.0)
+            store(midpoints[r], i, midpoint)
+            largest = larger(midpoint, largest)
+        tops[r] = lane_max(largest)
+    _sparsemax(block, midpoints, tops)
+    for r in range(len(block.theta)):
+        block.value[r], block.multiplier[r] = 2.0 * block.value[r], block.top[r] + 2.0 * block.multiplier[r]
 
 
 @dataclass(frozen=True)

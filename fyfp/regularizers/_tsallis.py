@@ -14,10 +14,12 @@ from fyfp._jit import inlined, kernel
 from fyfp._kernels import Floats
 from fyfp._kernels.drivers import Block, SimplexKernel
 from fyfp._kernels.elementary import exp_tail, log_ratio
-from fyfp._kernels.entmax import solve_level, solve_root, solve_steep
+from fyfp._kernels.entmax import solve_level, solve_steep
 from fyfp._kernels.entropy import SMALL, kl_term
+from fyfp._kernels.lanes import WIDTH, load, store
 from fyfp._kernels.launch import map_binary
-from fyfp._kernels.reductions import larger, total, weighted_gap
+from fyfp._kernels.projection import shortfall, thresholds
+from fyfp._kernels.reductions import add, empty_sum, larger, result, total, weighted_gap
 from fyfp.regularizers._families import OnSimplex
 from fyfp.regularizers._shannon import Shannon
 from fyfp.regularizers._simplex_quadratic import SimplexQuadratic
@@ -72,19 +74,19 @@ def fenchel_young(block: Block) -> None:
 @kernel
 def fenchel_young_three_halves(block: Block) -> None:
     """For α = 1.5, where a class's share is ⅔(√y - √p)²·(2√y + √p) + y·[τ - θ]₊."""
+    high, low = block.row_work[0], block.row_work[1]
+    thresholds(block, block.theta, block.top, True, high, low)
     for r in range(len(block.theta)):
-        y, theta, top, y_star, grad = block.y[r], block.theta[r], block.top[r], block.y_star[r], block.grad[r]
-        level, level_low, block.iterations[r] = solve_root(theta, top, block.work)
-        terms = block.work[0][: len(y)]
-        for i in range(len(y)):
-            root, target = 0.5 * larger(((theta[i] - top) + level) + level_low, 0.0), np.sqrt(y[i])
-            # Halves, because the gap between two finite scores may overflow where y times the gap does not.
-            shortfall = larger((0.5 * top - 0.5 * theta[i]) - 0.5 * (level + level_low), 0.0)
-            terms[i] = (2 / 3) * (target - root) ** 2 * (2.0 * target + root)
-            terms[i] += 2.0 * (y[i] * shortfall) if y[i] > 0.0 else 0.0
-            y_star[i] = root * root
-            grad[i] = y_star[i] - y[i]
-        block.value[r], block.multiplier[r] = total(terms), top - (level + level_low)
+        y, theta, y_star, grad = block.y[r], block.theta[r], block.y_star[r], block.grad[r]
+        top, tau, tau_low, loss = block.top[r], high[r], low[r], empty_sum()
+        for i in range(0, len(y), WIDTH):
+            target, score = load(y, i, 0.0), load(theta, i, -np.inf)
+            root, target_root = 0.5 * larger(((score - top) - tau) - tau_low, 0.0), np.sqrt(target)
+            store(y_star, i, root * root)
+            store(grad, i, root * root - target)
+            divergence = (2 / 3) * (target_root - root) * (target_root - root) * (2.0 * target_root + root)
+            loss = add(loss, divergence + shortfall(target, score, top, tau + tau_low))
+        block.value[r], block.multiplier[r] = result(loss), top + (tau + tau_low)
 
 
 @kernel

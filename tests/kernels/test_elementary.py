@@ -4,7 +4,7 @@ import mpmath
 import numba
 import numpy as np
 
-from fyfp._kernels import elementary, entropy, reductions
+from fyfp._kernels import elementary, entropy, lanes, reductions
 from fyfp._kernels.launch import map_binary, map_unary
 from tests.support import worst_ulp
 
@@ -18,8 +18,9 @@ def test_exp_is_within_one_ulp_down_to_the_subnormals():
     x = np.concatenate(
         [rng.uniform(-750, 600, 3000), rng.uniform(-2, 2, 3000), [0, -745.13, -745.14, -1e300]]
     )
-    assert worst_ulp(map_unary(elementary.exp, x), mpmath.exp, x)[0] <= 1
-    assert map_unary(elementary.exp, np.array([-np.inf, 0.0])).tolist() == [0, 1]
+    exp = numba.njit(lambda x: lanes.lane_max(elementary.exp(lanes.lanes(x))))
+    assert worst_ulp(map(exp, x), mpmath.exp, x)[0] <= 1
+    assert (exp(-np.inf), exp(0.0)) == (0, 1)
 
 
 def test_log_ratio_is_within_three_ulp_even_for_neighbours():
