@@ -4,7 +4,9 @@ Inside the package every array is float64 with its classes last. Messages use th
 """
 
 import math
+import numbers
 import operator
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -28,6 +30,14 @@ def real_array(value: ArrayLike, name: str) -> Array:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: give every row the same length.") from error
+    except (TypeError, RuntimeError) as error:
+        raise TypeError(
+            f"{name} cannot be read as a NumPy array ({error}). "
+            f"For a tensor, pass {name}.detach().cpu().double()."
+        ) from error
+    if array.dtype == object and array.ndim == 0:
+        remedy = " Call its toarray() first." if hasattr(value, "toarray") else ""
+        raise TypeError(f"{name} must hold real numbers, not {type(value).__name__}.{remedy}")
     if array.dtype.kind == "c":
         raise TypeError(f"{name} is complex. Pass {name}.real if the imaginary parts are zero.")
     if array.dtype.kind not in "fiub" and not np.can_cast(array.dtype, np.float64):
@@ -61,20 +71,24 @@ class Arguments:
     """
 
     def __init__(
-        self, domain: Domain, lead: ArrayLike, axis: int, name: str = "theta", swappable: Array | None = None
+        self, domain: Domain, lead: ArrayLike, axis: int, name: str = "theta", others: Sequence[Array] = ()
     ) -> None:
         self.domain, self.name = domain, name
         self.given = real_array(lead, name)
-        self.scalar = self.given.ndim == 0 and isinstance(domain, Box)
-        ndim = self.given.ndim + self.scalar
-        if ndim == 0:
-            hint = _SWAPPED if swappable is not None and swappable.ndim else ""
+        widest = max(others, key=np.ndim, default=self.given)
+        self.scalar = self.given.ndim == widest.ndim == 0 and isinstance(domain, Box)
+        if self.given.ndim == 0 and isinstance(domain, Simplex):
+            hint = _SWAPPED if widest.ndim else ""
             raise ValueError(f"{name} is a single number, but it needs an entry for each class.{hint}")
+        # A lone vector has nothing but classes, so `axis` then counts in the argument that has more.
+        ndim = self.given.ndim if self.given.ndim > 1 else max(widest.ndim, 1)
         if not -ndim <= operator.index(axis) < ndim:
             raise ValueError(f"axis {axis} is out of range for {name}, which has shape {self.given.shape}.")
         # Counted from the end, the axis means the same in every array that broadcasts with this one.
         self.axis = operator.index(axis) % ndim - ndim
         self.lead = self._classes_last(self.given)
+        if self.given.ndim == 0 and widest.ndim:
+            self.lead = self.lead.repeat(widest.shape[self.axis])
         self.classes = self.lead.shape[-1]
         if self.classes == 0 and isinstance(domain, Simplex):
             raise ValueError(f"{name} has shape {self.given.shape}: it needs at least one class.")
@@ -139,7 +153,8 @@ class Arguments:
     def are_labels(self, y: Array) -> bool:
         """Whether y holds class indices."""
         fewer = y.ndim in (0, self.given.ndim - 1)
-        return y.dtype.kind in "iu" and fewer and isinstance(self.domain, Simplex)
+        # An empty list has no dtype of its own.
+        return (y.dtype.kind in "iu" or y.shape == (0,)) and fewer and isinstance(self.domain, Simplex)
 
     def target(self, y: Array, name: str = "y") -> Target:
         """Read class indices or dense targets."""
@@ -185,9 +200,11 @@ class Arguments:
         if uniform and y.size and box.admits(np.array([target.array.min(), target.array.max()])).all():
             return
         bad = ~box.admits(target.array)
-        hint = (
-            _SWAPPED if self.name == "theta" and box.admits(self.lead).all() and np.isfinite(y).all() else ""
-        )
+        hint = ""
+        if np.isin(y, (-1, 1)).all():
+            hint = " For labels of -1 and 1, pass y > 0."
+        elif self.name == "theta" and box.admits(self.lead).all() and (y % 1 > 0).any():
+            hint = _SWAPPED
         bad = np.asarray(bad.any()) if y.ndim == 0 else np.moveaxis(bad, -1, self._axis_in(y))
         refuse(bad, y, "y", f"this regulariser needs targets in {box.describe()}.{hint}")
 
@@ -212,6 +229,8 @@ class Arguments:
 
 def real_parameter(value: object, name: str) -> float:
     """A regulariser's parameter as a Python float."""
+    if isinstance(value, numbers.Real):
+        return float(value)
     array = real_array(value, name)  # type: ignore[arg-type]
     if array.ndim:
         raise TypeError(f"{name} must be one number, not an array of shape {array.shape}.")

@@ -52,7 +52,7 @@ class Simplex:
         """The points that the targets stand for."""
         if y.is_labels:
             return np.asarray(y.array[..., None] == np.arange(classes), dtype=np.float64)
-        return y.array / row_sum(y.array)[..., None]
+        return abs(y.array) / row_sum(y.array)[..., None]  # -0.0 would turn 1/y into -inf.
 
     def inner_point(self, classes: int) -> Floats:
         return np.full(classes, 1 / classes)
@@ -68,12 +68,13 @@ class Simplex:
 
     def jacobian_product(self, weights: Floats, v: Floats) -> Floats:
         """(diag h - hhᵀ/Σh)·v: how y* moves with θ, if each class alone would move at the rate hᵢ."""
-        h, v = np.broadcast_arrays(np.minimum(weights, 1e290), v)
+        h, v = np.broadcast_arrays(np.minimum(weights, np.finfo(float).max), v)
+        v, share = np.where(h > 0, v, 0.0), times(h, 1 / np.maximum(h.max(axis=-1, keepdims=True), 1.0))
         _, exponent = np.frexp(abs(v).max(axis=-1, keepdims=True))
         v = np.ldexp(v, -exponent)
         # Measured from the heaviest class, v less its mean does not cancel when that class has it all.
         v = v - np.take_along_axis(v, h.argmax(axis=-1, keepdims=True), axis=-1)
-        mean = times(dot(h, v), 1 / row_sum(h))
+        mean = times(dot(share, v), 1 / row_sum(share))
         return np.asarray(np.ldexp(h * (v - mean[..., None]), exponent))
 
 
@@ -94,7 +95,7 @@ class Box:
         return np.asarray(self.admits(y.array).all(axis=-1))
 
     def points(self, y: Target, classes: int) -> Floats:
-        return y.array
+        return y.array + 0.0  # -0.0 would turn 1/y into -inf.
 
     def inner_point(self, classes: int) -> Floats:
         lower, upper = np.broadcast_to(self.lower, classes), np.broadcast_to(self.upper, classes)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fyfp._arrays import Arguments, real_array
 from fyfp._domains import Target
-from fyfp._kernels import Floats
+from fyfp._kernels import Array, Floats
 from fyfp._kernels.launch import InvalidRowError
 from fyfp._solution import EVERYTHING, Solution, Wanted
 from fyfp.calculus import Scaled
@@ -108,7 +108,8 @@ class Loss(ABC):
         >>> fyfp.get_loss("fy_logistic").hvp(0, [0.0, 0.0], [1.0, 0.0])
         array([ 0.25, -0.25])
         """
-        arguments, omega, target = self._read(y, theta, axis)
+        v = real_array(v, "v")
+        arguments, omega, target = self._read(y, theta, axis, v)
         points = omega._domain.points(target, arguments.classes)
         return arguments.restore(self._hvp(omega, points, arguments.lead, arguments.direction(v)))
 
@@ -135,10 +136,10 @@ class Loss(ABC):
         return arguments.restore(domain.tangent(points, slope))
 
     def _read(
-        self, y: ArrayLike, theta: ArrayLike, axis: int, check: bool = True
+        self, y: ArrayLike, theta: ArrayLike, axis: int, *others: Array, check: bool = True
     ) -> tuple[Arguments, Regularizer, Target]:
         array = real_array(y, "y")
-        arguments = Arguments(self.omega._domain, theta, axis, swappable=array)
+        arguments = self.omega._arguments(theta, axis, array, *others)
         target = arguments.target(array)
         if check:
             arguments.check_scores()
@@ -297,4 +298,5 @@ def get_loss(name: str, *, temperature: float = 1.0, **parameters: float) -> Los
     if unknown := sorted(set(parameters) - set(accepted)):
         raise TypeError(f"{name} has no parameter {unknown[0]!r}. It takes {' and '.join(accepted)}.")
     omega: Regularizer = cls(**parameters)
-    return family(omega if temperature == 1 else Scaled(omega, temperature))
+    scaled = Scaled(omega, temperature)
+    return family(omega if scaled.temperature == 1 else scaled)

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import fyfp
 from tests.support import each_loss, each_simplex_loss, on_simplex, rows
@@ -56,7 +57,7 @@ BAD_SIMPLEX_INPUT = {
 
 @each_simplex_loss
 def test_bad_input_on_the_simplex_is_named(loss):
-    calls = [loss, loss.grad, loss.solve, loss.grad_target, lambda y, theta: loss.hvp(y, theta, theta)]
+    calls = [loss, loss.grad, loss.solve, loss.grad_target, lambda y, theta: loss.hvp(y, theta, THETA[0])]
     for y, theta, error, message in BAD_SIMPLEX_INPUT.values():
         for call in calls:
             with pytest.raises(error, match=message):
@@ -204,3 +205,28 @@ def test_a_value_needs_no_memory_that_grows_with_the_rows(name):
             peaks.append(tracemalloc.get_traced_memory()[1] - 8 * count)
             tracemalloc.stop()
         assert peaks[1] - peaks[0] < 1400  # Less than a byte a row, beyond the values themselves.
+
+
+def test_axis_counts_in_the_other_argument_when_the_scores_are_one_vector():
+    y = np.array([[1.0, 2.0], [3.0, 4.0]])
+    assert fyfp.get_loss("fy_squared")(y, [0, 0], axis=0).tolist() == [5, 10]
+    assert fyfp.get_loss("fy_squared")(y, 0, axis=0).tolist() == [5, 10]
+    assert fyfp.Quadratic().bregman(y, [0, 0], axis=0).tolist() == [5, 10]
+    assert fyfp.TargetDependent(fyfp.Quadratic(), y)([0, 0], axis=0).tolist() == [5, 10]
+    assert fyfp.Shannon().link_jvp([1, 2, 3], np.ones((3, 2)), axis=0).shape == (3, 2)
+    assert fyfp.get_loss("fy_logistic").hvp(0, [1, 2, 3], np.ones((3, 2)), axis=0).shape == (3, 2)
+
+
+def test_an_empty_list_of_labels_is_an_empty_batch():
+    assert fyfp.get_loss("fy_logistic")([], np.zeros((0, 3))).shape == (0,)
+
+
+def test_the_remedy_fits_the_slip():
+    with pytest.raises(ValueError, match=r"\]\. For labels of -1 and 1, pass y > 0\.$"):
+        fyfp.get_loss("fy_binary_logistic")([-1, 1], [0.3, 0.2])
+    with pytest.raises(ValueError, match=r"inf\)\.$"):
+        fyfp.get_loss("fy_poisson")([3, -1], [0.3, 0.2])
+    with pytest.raises(TypeError, match="toarray"):
+        fyfp.get_loss("fy_logistic")(scipy.sparse.csr_array(Y), THETA)
+    with pytest.raises(TypeError, match="temperature must be one number"):
+        fyfp.get_loss("fy_logistic", temperature=np.ones(2))

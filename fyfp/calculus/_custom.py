@@ -86,7 +86,7 @@ class CustomRegularizer(Numerical):
         >>> print(solution.value, solution.maximizer, solution.optimal)
         2.625 [0.5 1. ] True
         """
-        arguments = Arguments(self._domain, theta, axis)
+        arguments = self._arguments(theta, axis)
         arguments.check_scores()
         solution = self._along(arguments)._solve_conjugate(arguments.lead, EVERYTHING)
         link = arguments.restore(solution.maximizer)

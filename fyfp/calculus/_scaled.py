@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from fyfp._arrays import Arguments, real_parameter
-from fyfp._domains import Domain, Target, dot
-from fyfp._kernels import Floats
+from fyfp._domains import Box, Domain, Target, dot
+from fyfp._kernels import Array, Floats
 from fyfp._solution import Solution, Wanted
 from fyfp.regularizers._base import Regularizer, check_regularizer
 
@@ -63,6 +63,10 @@ class Scaled(Regularizer):
     def _has_fitzpatrick(self) -> bool:
         return self.omega._has_fitzpatrick
 
+    @property
+    def _held(self) -> tuple[Array, ...]:
+        return self.omega._held
+
     def _along(self, arguments: Arguments) -> Self:
         bound = self.omega._along(arguments)
         return self if bound is self.omega else replace(self, omega=bound)
@@ -85,6 +89,13 @@ class Scaled(Regularizer):
         shifted, half = theta - offset, 0.5 * theta - 0.5 * offset
         quotient = np.where(np.isinf(shifted), 2 * (half / self.temperature), shifted / self.temperature)
         cut = np.isinf(quotient) & np.isfinite(theta)
+        domain = self._domain
+        # Far out, a loss is linear in θ only if y* can settle on a lower bound.
+        if isinstance(domain, Box) and (domain.open_below or np.isinf(domain.lower).any()) and cut.any():
+            raise ValueError(
+                f"theta holds {theta[cut][0]}, which overflows when divided by the temperature "
+                f"{self.temperature}. Rescale the scores, or raise the temperature."
+            )
         quotient = np.where(cut, np.copysign(_LARGEST, quotient), quotient)
         return quotient, np.where(cut, half - 0.5 * self.temperature * quotient, 0.0)
 
@@ -93,14 +104,21 @@ class Scaled(Regularizer):
         quotient, cut_off = self._divide(theta, offset)
         is_cut = bool(cut_off.any())
         solution = solve(quotient, (*wanted, "grad") if is_cut else wanted)
-        value = self.temperature * solution.value
+        value, maximizer = self.temperature * solution.value, solution.maximizer
         if is_cut:  # That far out a loss is linear in θ, or has overflowed.
             value = np.where(value < np.inf, value + 2 * dot(abs(solution.grad), abs(cut_off)), np.inf)
+        if is_cut and "maximizer" in wanted:  # What is left of y* there is inversely proportional to θ.
+            kept = 0.5 * self.temperature * quotient
+            maximizer = maximizer * np.where(cut_off < 0, kept / (kept + cut_off), 1.0)
         multiplier = solution.multiplier
         if "multiplier" in wanted:
             multiplier = np.asarray(offset[..., 0] + self.temperature * multiplier)
         return replace(
-            solution, value=np.asarray(value), multiplier=multiplier, gap=self.temperature * solution.gap
+            solution,
+            value=np.asarray(value),
+            maximizer=maximizer,
+            multiplier=multiplier,
+            gap=self.temperature * solution.gap,
         )
 
     def _fenchel_young(self, y: Target, theta: Floats, wanted: Wanted) -> Solution:
@@ -148,4 +166,9 @@ class Scaled(Regularizer):
         return self.temperature * slope + np.where(grows, 2 * (slope / quotient * cut_off), 0.0)
 
     def _lower_bound(self, y: Target, theta: Floats) -> Floats:
-        return np.asarray(self.temperature * self.omega._lower_bound(y, self._divide(theta)[0]))
+        quotient, cut_off = self._divide(theta)
+        bound = self.omega._lower_bound(y, quotient)
+        if not cut_off.any():
+            return np.asarray(self.temperature * bound)
+        is_loss = bound == self.omega._fitzpatrick(y, quotient, ()).value
+        return np.where(is_loss, self._fitzpatrick(y, theta, ()).value, self.temperature * bound)

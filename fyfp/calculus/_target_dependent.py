@@ -28,6 +28,9 @@ from fyfp.regularizers import (
 )
 from fyfp.regularizers._base import Regularizer, check_regularizer, quietly
 
+# Three-point Gauss-Legendre nodes and weights on [0, 1].
+_QUADRATURE = ((0.5 - 0.15**0.5, 5 / 18), (0.5, 4 / 9), (0.5 + 0.15**0.5, 5 / 18))
+
 
 @dataclass(frozen=True, init=False, eq=False)
 class TargetDependent(Numerical):
@@ -94,6 +97,10 @@ class TargetDependent(Numerical):
     def _score_limit(self) -> float:
         return self.omega._score_limit
 
+    @property
+    def _held(self) -> tuple[Array, ...]:
+        return self.y, *self.omega._held
+
     def _along(self, arguments: Arguments) -> Self:
         target = arguments.target(self.y)
         arguments.check_target(self.y, target)
@@ -112,14 +119,27 @@ class TargetDependent(Numerical):
         return self.omega._gradient(z) + self.omega._hessian_product(z, z - self.y)
 
     def _bregman(self, z: Floats, z2: Floats) -> Floats:
-        # Ω_y(z) = Ω(y) + ⟨z - y, ∇Ω(z)⟩, in which ∇Ω(z) - ∇Ω(z2) is the only difference that is left.
-        moved = z != z2
-        change = np.where(moved, self.omega._gradient(z) - self.omega._gradient(z2), 0.0)
-        terms = times(z - self.y, change) + times(z - z2, self.omega._hessian_product(z2, self.y - z2))
+        # With Ω_y(z) = Ω(y) + ⟨z - y, ∇Ω(z)⟩ the divergence has two forms, which cancel in different places.
+        omega, step, pull = self.omega, z - z2, self.y - z2
+        change = np.where(step != 0, omega._gradient(z) - omega._gradient(z2), 0.0)
+        terms = times(z - self.y, change), times(step, omega._hessian_product(z2, pull))
+        linear = omega._hessian_product(z2, step)
+        bend, near = linear - change, self._is_near(z2, step)
+        if near.any():  # The change in the gradient is then better found as an integral of the Hessian.
+            bends = (w * (linear - omega._hessian_product(z2 + s * step, step)) for s, w in _QUADRATURE)
+            bend = np.where(near[..., None], sum(bends), bend)
+        second = omega._bregman(z, z2) + omega._bregman(z2, z) + dot(pull, bend)
+        cancels = 2 * row_sum(abs(terms[0]) + abs(terms[1])) > dot(abs(pull), abs(linear) + abs(change))
+        divergence = np.where((near | cancels) & np.isfinite(second), second, row_sum(terms[0] + terms[1]))
         # An undefined sum is ∞ - ∞ at the boundary, where the positive part grows faster.
-        divergence = row_sum(terms)
         finite = np.isfinite(divergence) & (self._value(z) < np.inf) & (self._value(z2) < np.inf)
         return np.where(finite, np.maximum(divergence, 0.0), np.inf)
+
+    def _is_near(self, z: Floats, step: Floats) -> Array:
+        """Whether a step is short beside the distance to the boundary, where the Hessian may blow up."""
+        domain = self._domain
+        room = z if isinstance(domain, Simplex) else np.minimum(z - domain.lower, domain.upper - z)
+        return np.asarray((abs(step) <= 1e-3 * np.minimum(room, 1 + abs(z))).all(axis=-1))
 
     def _link(self, theta: Floats) -> Floats:
         return self.omega._fitzpatrick(Target(self.y), theta, ("maximizer",)).maximizer
@@ -136,7 +156,10 @@ class TargetDependent(Numerical):
         y_star = np.where(on_edge, np.nextafter(y_star, self.y), y_star)
         y_star = np.where(unbounded[..., None], self.y, y_star)
         value = offset[..., 0] + (2 * dot(y_star, 0.5 * theta - 0.5 * offset) - self._value(y_star))
-        return np.where(unbounded | np.isnan(value), np.inf, value)
+        if unbounded.any():  # The supremum is not attained, but may still be finite.
+            loss = self.omega._fitzpatrick(Target(self.y), theta, ()).value
+            value = np.where(unbounded, loss + dot(self.y, theta) - self.omega._value(self.y), value)
+        return np.where(np.isnan(value), np.inf, value)
 
     def _fenchel_young(self, y: Target, theta: Floats, wanted: Wanted) -> Solution:
         # The loss is f(y*) - f(z), where f(z) = ⟨z - y, θ - ∇Ω(z)⟩ is the Fitzpatrick objective.
@@ -144,14 +167,20 @@ class TargetDependent(Numerical):
         solution = self.omega._fitzpatrick(Target(self.y), theta, (*wanted, "maximizer"))
         scores = theta - self._domain.offset(theta)
         value = solution.value - dot(z - self.y, scores - self.omega._gradient(z))
-        if np.isnan(value).any():  # f(y*) and f(z) are both infinite, but their difference need not be.
-            direct = self._value(z) + self._conjugate(scores) - dot(z, scores)
-            value = np.where(np.isnan(value), np.where(np.isnan(direct), np.inf, direct), value)
+        moved = z != self.y
+        if moved.any():  # The definition cancels less where f is huge, as under a mask on y's support.
+            terms = self._value(z), self._conjugate(scores), -dot(z, scores)
+            direct = terms[0] + terms[1] + terms[2]
+            smaller = abs(terms[0]) + abs(terms[1]) + abs(terms[2]) < solution.value
+            value = np.where(np.isnan(value) | (smaller & moved.any(axis=-1)), direct, value)
+        value = np.where(np.isnan(value), np.inf, value)
         shape = value.shape
         return replace(
             solution,
             value=np.asarray(np.maximum(value, 0.0)),
-            grad=solution.grad + (self.y - z) if "grad" in wanted else solution.grad,
+            grad=np.where(moved, solution.maximizer - z, solution.grad)
+            if "grad" in wanted
+            else solution.grad,
             **{
                 name: np.broadcast_to(
                     getattr(solution, name), shape + z.shape[-1:] * (name == "maximizer")

@@ -14,7 +14,7 @@ from ._ball import INF, Real, is_infinite
 Row: TypeAlias = tuple[Real, ...]
 
 _LARGEST_EXPONENT = 20_000  # binary; covers quadruple precision
-_EPSILON = {"float16": 2.0**-10, "float32": 2.0**-23}
+_EPSILON = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23}
 
 
 def number(x: Any, name: str) -> Real:
@@ -78,7 +78,7 @@ def label(x: Any) -> int | None:
 def sum_tolerance(y: Any) -> float:
     """How far from 1 the entries of y may sum, given the type they were stored in."""
     dtypes = {getattr(entry, "dtype", None) for entry in ([y] if hasattr(y, "dtype") else y)}
-    return max(1e-6, *(math.sqrt(_EPSILON.get(getattr(dtype, "name", ""), 0)) for dtype in dtypes))
+    return max(1e-6, *(math.sqrt(_EPSILON.get(str(dtype).removeprefix("torch."), 0)) for dtype in dtypes))
 
 
 def check_digits(digits: Any) -> None:

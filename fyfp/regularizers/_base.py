@@ -6,9 +6,9 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fyfp._arrays import Arguments, real_array, refuse
+from fyfp._arrays import Arguments, real_array, real_parameter, refuse
 from fyfp._domains import Domain, Target
-from fyfp._kernels import Floats
+from fyfp._kernels import Array, Floats
 from fyfp._solution import Solution, Wanted
 
 # Infinities and 0·∞ are met on purpose, and resolved where they arise.
@@ -31,7 +31,7 @@ class Regularizer(ABC):
         >>> fyfp.SimplexQuadratic()([[0.5, 0.5], [0.5, 0.6]])
         array([0.25,  inf])
         """
-        arguments = Arguments(self._domain, y, axis, "y")
+        arguments = self._arguments(y, axis, name="y")
         inside, point = self._inside(arguments.lead_as_target(), arguments.classes)
         return np.where(inside, self._along(arguments)._value(point), np.inf)[()]
 
@@ -44,7 +44,7 @@ class Regularizer(ABC):
         >>> print(fyfp.Shannon().conjugate([0.0, 0.0]))
         0.6931471805599453
         """
-        arguments = Arguments(self._domain, theta, axis)
+        arguments = self._arguments(theta, axis)
         arguments.check_scores()
         return self._along(arguments)._conjugate(arguments.lead)[()]
 
@@ -57,7 +57,7 @@ class Regularizer(ABC):
         >>> fyfp.SimplexQuadratic().link([1.0, 0.5, -1.0])
         array([0.75, 0.25, 0.  ])
         """
-        arguments = Arguments(self._domain, theta, axis)
+        arguments = self._arguments(theta, axis)
         arguments.check_scores()
         return arguments.restore(self._along(arguments)._link(arguments.lead))
 
@@ -72,7 +72,8 @@ class Regularizer(ABC):
         >>> fyfp.SimplexQuadratic().link_jvp([1.0, 0.5, -1.0], [1.0, 0.0, 0.0])
         array([ 0.5, -0.5, -0. ])
         """
-        arguments = Arguments(self._domain, theta, axis)
+        v = real_array(v, "v")
+        arguments = self._arguments(theta, axis, v)
         direction = arguments.direction(v)
         arguments.check_scores()
         return arguments.restore(self._along(arguments)._link_jvp(arguments.lead, direction))
@@ -89,7 +90,8 @@ class Regularizer(ABC):
         >>> fyfp.Shannon().bregman([1.0, 0.0], [[0.5, 0.5], [1.0, 0.0], [0.0, 1.0]])
         array([0.69314718, 0.        ,        inf])
         """
-        arguments = Arguments(self._domain, y2, axis, "y2")
+        y = real_array(y, "y")
+        arguments = self._arguments(y2, axis, y, name="y2")
         inside, point = self._inside(self._any_target(y, arguments), arguments.classes)
         inside2, point2 = self._inside(arguments.lead_as_target(), arguments.classes)
         return np.where(inside & inside2, self._along(arguments)._bregman(point, point2), np.inf)[()]
@@ -107,17 +109,20 @@ class Regularizer(ABC):
         >>> fyfp.SimplexQuadratic().is_subgradient([1.0, 0.0], [[3.0, 0.0], [0.5, 0.0]])
         array([ True, False])
         """
-        if not tol >= 0:
+        if not real_parameter(tol, "tol") >= 0:
             raise ValueError(f"tol is {tol}: it must be zero or positive.")
-        arguments = Arguments(self._domain, theta, axis)
+        y = real_array(y, "y")
+        arguments = self._arguments(theta, axis, y)
         inside, point = self._inside(self._any_target(y, arguments), arguments.classes)
         arguments.check_scores()
         loss = self._along(arguments)._fenchel_young(Target(point), arguments.lead, ())
         return np.asarray(inside & (loss.value + loss.gap <= tol))[()]
 
-    def _any_target(self, y: ArrayLike, arguments: Arguments) -> Target:
+    def _arguments(self, lead: ArrayLike, axis: int, *others: Array, name: str = "theta") -> Arguments:
+        return Arguments(self._domain, lead, axis, name, others + self._held)
+
+    def _any_target(self, array: Array, arguments: Arguments) -> Target:
         """Read a y that may lie outside the domain."""
-        array = real_array(y, "y")
         target = arguments.target(array)
         if target.is_labels:
             arguments.check_labels(array)
@@ -164,6 +169,11 @@ class Regularizer(ABC):
     def _is_steep(self) -> bool:
         """Whether the link rises vertically from 0, and so feels the last bit of a low score."""
         return False
+
+    @property
+    def _held(self) -> tuple[Array, ...]:
+        """The arrays that this regulariser holds, which broadcast with each call's arguments."""
+        return ()
 
     def _along(self, arguments: Arguments) -> Self:
         """This regulariser, with any array that it holds read against a call's arguments."""

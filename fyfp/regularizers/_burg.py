@@ -64,6 +64,9 @@ class Burg(Separable):
     def _curvature(self, y: Floats) -> Floats:
         return 1 / y / y
 
+    def _hessian_product(self, y: Floats, v: Floats) -> Floats:
+        return v / y / y  # In this order, because 1/y² alone may be out of range.
+
     def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
         return map_binary(itakura_saito, y, y2)
 

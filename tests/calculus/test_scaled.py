@@ -21,3 +21,15 @@ def test_a_steep_link_keeps_the_differences_between_its_lowest_scores():
     omega = fyfp.Scaled(fyfp.Tsallis(10.0), 0.3)
     theta = [-0.03333332402965199, -0.03289625857301717, -0.03333331964615173, -0.0333333]
     np.testing.assert_allclose(omega.link(theta), floats(twin(omega).link(theta)), rtol=0, atol=9e-16)
+
+
+def test_the_bound_and_the_maximizer_feel_all_of_such_a_score():
+    loss, y, theta = fyfp.get_loss("fp_logistic", temperature=0.5), [0.5, 0.5], [0.0, -LARGEST]
+    assert loss.lower_bound(y, theta) == pytest.approx(LARGEST / 2, rel=1e-15)
+    assert loss.solve(y, theta).maximizer[1] == pytest.approx(0.25 / LARGEST, rel=1e-13, abs=0)
+
+
+@pytest.mark.parametrize("omega", [fyfp.Quadratic(), fyfp.Burg()], ids=repr)
+def test_such_a_score_is_refused_where_the_loss_is_not_linear(omega):
+    with pytest.raises(ValueError, match="overflows when divided by the temperature"):
+        fyfp.Scaled(omega, 0.5).conjugate([-LARGEST])

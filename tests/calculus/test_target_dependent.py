@@ -165,3 +165,32 @@ def test_a_second_target_on_the_boundary_has_its_closed_form(theta):
         (fyfp.Tsallis(1), [0.25, 0.75], 1, [theta, 0.0]),
     ]:
         assert fyfp.Fitzpatrick(fyfp.TargetDependent(omega, y))(x, scores) == pytest.approx(best, abs=1e-9)
+
+
+@pytest.mark.parametrize("mask", [-1e9, -1e20, np.finfo(float).min])
+def test_a_finite_mask_on_the_targets_support_does_not_swamp_another_targets_loss(mask):
+    omega_y = fyfp.TargetDependent(fyfp.SimplexQuadratic(), [0.4, 0.3, 0.3])
+    assert fyfp.FenchelYoung(omega_y)(0, [0.0, 1.0, mask]) == pytest.approx(1.05125, rel=1e-14)
+    assert not omega_y.is_subgradient(0, [0.0, 1.0, mask])
+
+
+@pytest.mark.parametrize(
+    ("omega", "y", "z", "z2", "tolerance"),
+    [
+        (fyfp.Shannon(), [0.5, 0.5], [0.3, 0.7], [0.3 + 1e-9, 0.7 - 1e-9], 1e-6),
+        (fyfp.Shannon(), [0.5, 0.5], [0.3, 0.7], [0.3001, 0.6999], 1e-11),
+        (fyfp.Quadratic(), [1e17], [0.0], [1.0], 1e-15),
+        (fyfp.Burg(), [1.0], [1.0], [1e200], 1e-15),
+    ],
+)
+def test_its_divergence_loses_no_more_than_rounding_the_points_does(omega, y, z, z2, tolerance):
+    omega_y = fyfp.TargetDependent(omega, y)
+    assert omega_y.bregman(z, z2) == pytest.approx(float(twin(omega_y).bregman(z, z2)), rel=tolerance, abs=0)
+
+
+def test_edge_cases_of_the_separable_regularizers():
+    assert fyfp.TargetDependent(fyfp.Burg(), [1.0]).conjugate([0.0]) == 1
+    assert fyfp.FenchelYoung(fyfp.TargetDependent(fyfp.Poisson(), [1e17])).grad(
+        [1], [-1e16]
+    ) == pytest.approx(9)
+    assert fyfp.FenchelYoung(fyfp.TargetDependent(fyfp.Poisson(), [1.0])).grad_target([-0.0], [1]) == -np.inf

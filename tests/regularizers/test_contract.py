@@ -106,3 +106,8 @@ def test_bernoulli_keeps_its_digits_where_both_complements_round_to_one():
     assert loss(y, theta) == pytest.approx(float(twin(loss)(y, theta)), rel=1e-13, abs=0)
     exact = float(twin(loss.omega).bregman(y, [2.0001e-15]))
     assert loss.omega.bregman(y, [2.0001e-15]) == pytest.approx(exact, rel=1e-15, abs=0)
+
+
+def test_a_jacobian_product_is_right_for_extreme_rates_and_directions():
+    assert fyfp.Tsallis(620).link_jvp([0, 0, 0], [1, 0, 0])[0] == pytest.approx(2 * 3.0**617, rel=1e-12)
+    assert fyfp.SimplexQuadratic().link_jvp([0, -0.5, -9], [1e-20, 0, 1e308]).tolist() == [5e-21, -5e-21, 0]
