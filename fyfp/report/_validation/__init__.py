@@ -18,7 +18,7 @@ import fyfp
 from fyfp.calculus import Scaled
 from fyfp.regularizers._catalog import examples
 from fyfp.report._model import Report
-from fyfp.report._validation import _accuracy, _theorems
+from fyfp.report._validation import _accuracy, _precompile, _theorems
 from fyfp.report._validation._sections import Sections
 from fyfp.report._validation._special import check_special
 from fyfp.report._validation._subject import Subject, Trial
@@ -45,7 +45,11 @@ def validate(*, seed: int = 0, quick: bool = False, only: Collection[str] | None
     plans = [(subject, _plan(subject, seed, quick)) for subject in subjects]
     steps = sum(len(plan) for _, plan in plans) + (_SPECIAL in chosen)
     layout = "{percentage:3.0f}%|{bar:24}| {elapsed}<{remaining} {desc}"
-    with mpmath.workdps(DIGITS + 15), tqdm(total=steps, bar_format=layout, mininterval=1, leave=False) as bar:
+    with (
+        _precompile.in_background(chosen),
+        mpmath.workdps(DIGITS + 15),
+        tqdm(total=steps, bar_format=layout, mininterval=1, leave=False) as bar,
+    ):
         if _SPECIAL in chosen:
             bar.set_description_str(_SPECIAL)
             check_special(sections, _rng(seed, _SPECIAL), 40 if quick else 400)
