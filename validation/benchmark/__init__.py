@@ -1,0 +1,1 @@
+"""Times fyfp beside its peers. Run ``python -m validation.benchmark`` in a clone."""

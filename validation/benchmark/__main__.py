@@ -1,0 +1,75 @@
+"""Time fyfp beside its peers, and rewrite the tables of docs/performance.md."""
+
+import argparse
+import importlib.metadata
+import multiprocessing
+import os
+import platform
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from validation.pages import DOCS, Table, fill
+
+_PACKAGES = ("numpy", "numba", "scipy", "torch", "jax", "optax", "entmax")
+
+
+def _contests(one_core: bool, shrink: int, seconds: float) -> dict[str, Table]:
+    """Runs in a new process, which is confined to its cores before any library counts them."""
+    if one_core:
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    import torch
+    from tqdm import tqdm
+
+    from validation.benchmark import contests
+
+    torch.set_num_threads(len(os.sched_getaffinity(0)))
+    label = "one thread" if one_core else "all threads"
+    with tqdm(desc=label, unit=" contests") as bar:
+        results = contests.measure(shrink, seconds, lambda _: bar.update())
+    tables = {label: list(contests.table(results, with_goals=one_core))}
+    return tables | ({"one row": list(contests.one_row(5 * seconds))} if one_core else {})
+
+
+def _machine() -> Table:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in _PACKAGES)
+    return [
+        ["Processor", "Software"],
+        [
+            f"{next(models, platform.machine())}, {len(os.sched_getaffinity(0))} cores",
+            f"Python {platform.python_version()}, {versions}",
+        ],
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m validation.benchmark", description=__doc__)
+    parser.add_argument("--page", type=Path, default=DOCS / "performance.md", help="the page to rewrite")
+    parser.add_argument("--seconds", type=float, default=0.3, help="how long to repeat each call")
+    arguments = parser.parse_args()
+    if not hasattr(os, "sched_setaffinity"):
+        parser.error("this needs Linux, to confine every library to one core")
+    if not arguments.page.is_file():
+        parser.error(f"{arguments.page} is not a file: give a copy of docs/performance.md")
+    tables = {"machine": _machine()}
+    for one_core in (True, False):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            tables |= pool.submit(_contests, one_core, 1, arguments.seconds).result()
+
+    from validation.benchmark import scaling
+
+    for name, rows in {
+        "threads": scaling.threads(1, arguments.seconds),
+        "growth": scaling.growth(1, arguments.seconds),
+        "memory": scaling.memory(1),
+        "first call": scaling.first_call(),
+    }.items():
+        print(name, file=sys.stderr)
+        tables[name] = list(rows)
+    print(fill(arguments.page, tables))
+
+
+if __name__ == "__main__":
+    main()
