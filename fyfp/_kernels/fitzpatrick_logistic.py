@@ -37,6 +37,7 @@ class Support(NamedTuple):
     # One entry a row:
     normalizer: Floats  # Σe
     outside: Floats  # Σe over the other classes, which collapse into this one number.
+    remote: Floats  # Σy over the classes that are too far down to have any y*.
     t: Floats
     step: Floats  # A last change to λ, so small that it is applied to first order.
 
@@ -98,13 +99,18 @@ def _gather(block: Block, support: Support) -> None:
                         level = np.log(y[i]) + (top - theta[i])
                         ratio, exponent = (1.0, level) if level > 100.0 else (np.exp(level), 0.0)
                     if exponent > HUGE_EXPONENT:
-                        block.work[4][remote] = weighted_gap(y[i], top, theta[i])
+                        block.work[4][remote], block.work[5][remote] = weighted_gap(y[i], top, theta[i]), y[i]
                         remote += 1
                         continue
                     support.column[n], support.y[n] = i, y[i]
                     support.ratio[n], support.exponent[n], e[i] = ratio, exponent, 0.0
                     n += 1
-            support.outside[r], block.value[r] = total(e), total(block.work[4][:remote])
+            support.outside[r], support.remote[r], block.value[r] = total(e), 0.0, 0.0
+            if remote:
+                block.value[r], support.remote[r] = (
+                    total(block.work[4][:remote]),
+                    total(block.work[5][:remote]),
+                )
         support.start[r + 1] = n
 
 
@@ -117,7 +123,7 @@ def _newton(block: Block, support: Support) -> None:
     """
     rows, start, t = len(block.theta), support.start, support.t
     x, w, trial = block.work[4][: start[rows]], support.w, block.work[5]
-    y_star, rate = block.work[6], block.work[7]
+    grad, rate = block.work[6], block.work[7]
     remaining = 0
     for r in range(rows):
         if _is_open(block, r):
@@ -132,16 +138,17 @@ def _newton(block: Block, support: Support) -> None:
         for i in range(len(x)):
             trial[i], rate[i] = lambert_step(w[i], x[i], support.exponent[i])
         for i in range(len(x)):
-            y_star[i] = support.y[i] / trial[i]
-            rate[i] *= y_star[i]
+            y_star = support.y[i] / trial[i]
+            grad[i], rate[i] = y_star - support.y[i], rate[i] * y_star
         for r in range(rows):
             if block.iterations[r] >= 0 or not _is_open(block, r):
                 continue
             own = slice(start[r], start[r + 1])
             outside = support.outside[r] / t[r]
-            mass, slope = outside + total(y_star[own]), outside + total(rate[own])
+            # Σy* - 1 is summed as Σ(y* - y), whose terms are smaller and so round less.
+            excess, slope = (outside - support.remote[r]) + total(grad[own]), outside + total(rate[own])
             # Here and in the new t, Padé forms stand for log and exp: they agree to second order.
-            step = 2.0 * (mass - 1.0) / (mass + 1.0) * mass / slope
+            step = 2.0 * excess * (1.0 + excess) / ((2.0 + excess) * slope)
             # The step's square is now negligible, and the last one was short enough for W to be exact.
             if abs(step) < 1e-8 and abs(support.step[r]) < 1e-3:
                 block.iterations[r], remaining, growth = steps, remaining - 1, 1.0
@@ -166,7 +173,7 @@ def _bisection(block: Block, support: Support) -> None:
             continue
         own = slice(support.start[r], support.start[r + 1])
         y, ratio, exponent, w = support.y[own], support.ratio[own], support.exponent[own], support.w[own]
-        y_star = block.work[4][own]
+        grad = block.work[4][own]
         low, high = (
             support.normalizer[r] * (1 - 8 * EPSILON),
             np.e * support.normalizer[r] * (1 + 8 * EPSILON),
@@ -176,12 +183,12 @@ def _bisection(block: Block, support: Support) -> None:
             t = np.sqrt(low * high)
             for i in range(len(y)):
                 w[i] = lambert(ratio[i] * t, exponent[i])
-                y_star[i] = y[i] / w[i]
-            mass = support.outside[r] / t + total(y_star)
-            if mass == 1.0 or not low < t < high:
+                grad[i] = y[i] / w[i] - y[i]
+            excess = (support.outside[r] / t - support.remote[r]) + total(grad)
+            if excess == 0.0 or not low < t < high:
                 support.t[r], support.step[r], block.iterations[r] = t, 0.0, steps
                 break
-            low, high = (t, high) if mass > 1.0 else (low, t)
+            low, high = (t, high) if excess > 0.0 else (low, t)
 
 
 @kernel
@@ -191,7 +198,7 @@ def _scatter(block: Block, support: Support) -> None:
         if not _is_open(block, r):
             continue
         y, y_star, grad, step = block.y[r], block.y_star[r], block.grad[r], support.step[r]
-        scale = (1.0 - step) / support.t[r]
+        scale = 1.0 / (support.t[r] + support.t[r] * step)
         for i in range(len(y)):
             y_star[i] *= scale
         own = slice(support.start[r], support.start[r + 1])
@@ -228,7 +235,17 @@ def fitzpatrick(block: Block) -> None:
     if open_rows > 0:
         indices, work, rows = block.index_work, block.work, block.row_work
         support = Support(
-            indices[0], indices[1], work[0], work[1], work[2], work[3], rows[0], rows[1], rows[2], rows[3]
+            indices[0],
+            indices[1],
+            work[0],
+            work[1],
+            work[2],
+            work[3],
+            rows[0],
+            rows[1],
+            rows[2],
+            rows[3],
+            rows[4],
         )
         _gather(block, support)
         if block.parameter == _BISECTION:
