@@ -180,7 +180,8 @@ class Doctor:
         others = [omega for omega in _catalog.examples() if omega._domain == base._domain]
         others.sort(key=lambda omega: bool(parameters(omega)))  # sparsemax before entmax at alpha = 2
         link = self.suite.quantity == "link"
-        families = [type(loss)] if link else [type(loss), *{FenchelYoung, Fitzpatrick} - {type(loss)}]
+        sibling = Fitzpatrick if isinstance(loss, FenchelYoung) else FenchelYoung
+        families: list[type[Loss]] = [type(loss)] if link else [type(loss), sibling]
         for omega in (loss.omega, *others, Scaled(base, 0.5), Scaled(base, 2.0)):
             for family in families:
                 if (family is FenchelYoung or omega._has_fitzpatrick) and family(omega) != loss:

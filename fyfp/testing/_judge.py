@@ -60,7 +60,7 @@ def judge(
                 Failure(case.id, case.regime, diagnosis, detail, case.y, case.theta, excess, program)
             )
             detail = detail if detail.startswith(diagnosis) else f"{diagnosis}: {detail}"
-        tally.add(name, case.regime, excess, functools.partial(tuple, (detail, program)))
+        tally.add(name, case.regime, excess, functools.partial(_described, detail, program))
     failures.sort(key=lambda failure: (list(REGIMES).index(failure.regime), len(failure.theta)))
 
     facts: dict[str, str | int | float] = {
@@ -80,6 +80,10 @@ def judge(
     title = f"{name} against {spell(suite.loss)}: {suite.quantity}, {suite.dtype}, {suite.level}"
     regimes = {case.regime: REGIMES[case.regime] for case in suite.cases}
     return CheckResult(tuple(failures), Report(title, (tally.section(),), facts, regimes))
+
+
+def _described(detail: str, reproducer: str) -> tuple[str, str]:
+    return detail, reproducer
 
 
 def _read(case: SuiteCase, answer: Answer) -> tuple[float, ...] | str:

@@ -23,7 +23,7 @@ def snap_to_simplex(y: Vector, precision: Precision) -> Vector:
     step = precision.eps / 2
     ticks = np.where(y > 0, np.maximum(np.rint(y / step), 1), 0).astype(np.int64)
     ticks[ticks.argmax()] += round(1 / step) - ticks.sum()
-    return ticks * step
+    return np.asarray(ticks * step, dtype=np.float64)
 
 
 def rows(omega: Any, precision: Precision, seed: int) -> list[Case]:

@@ -29,7 +29,7 @@ _Row = NDArray[np.floating[Any]]
 def targets(loss: str | Loss, classes: int, *, dtype: Any = "float64") -> SearchStrategy[_Row]:
     """Targets in the domain of `loss`, on its boundary and inside. On the simplex they sum to exactly 1."""
     st, precision = require("hypothesis.strategies", "test"), precision_of(dtype)
-    domain = built_in(loss).omega._domain
+    domain: Any = built_in(loss).omega._domain
     if not isinstance(domain, Simplex):
         lower = domain.lower + (precision.eps if domain.open_below else 0)
         return _row(st.floats(max(lower, -100), min(domain.upper, 100)), classes, precision)

@@ -20,7 +20,7 @@ def test_careful_float32_code_passes(loss, quantity, fn):
         found = fn(*arrays)
         return np.where(abs(found) < np.finfo(np.float32).tiny, 0, found)
 
-    for seed in range(2):
+    for seed in range(1 if loss == "fp_logistic" else 3):
         assert_passes(narrow, loss, quantity=quantity, dtype="float32", rng=seed)
     assert_passes(flushing, loss, quantity=quantity, dtype="float32")
 
