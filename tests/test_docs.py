@@ -26,7 +26,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         try:
             exec(compile(code, str(page), "exec"), names)
         except ModuleNotFoundError as error:
-            if error.name not in ("torch", "jax"):
+            if error.name not in ("torch", "jax", "optax", "entmax"):
                 raise
             pytest.skip(f"{error.name} is not installed")
 

@@ -9,26 +9,10 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from validation.benchmark import scaling, worker
 from validation.pages import DOCS, Table, fill
 
 _PACKAGES = ("numpy", "numba", "scipy", "torch", "jax", "optax", "entmax")
-
-
-def _contests(one_core: bool, shrink: int, seconds: float) -> dict[str, Table]:
-    """Runs in a new process, which is confined to its cores before any library counts them."""
-    if one_core:
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    import torch
-    from tqdm import tqdm
-
-    from validation.benchmark import contests
-
-    torch.set_num_threads(len(os.sched_getaffinity(0)))
-    label = "one thread" if one_core else "all threads"
-    with tqdm(desc=label, unit=" contests") as bar:
-        results = contests.measure(shrink, seconds, lambda _: bar.update())
-    tables = {label: list(contests.table(results, with_goals=one_core))}
-    return tables | ({"one row": list(contests.one_row(5 * seconds))} if one_core else {})
 
 
 def _machine() -> Table:
@@ -56,9 +40,7 @@ def main() -> None:
     tables = {"machine": _machine()}
     for one_core in (True, False):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            tables |= pool.submit(_contests, one_core, 1, arguments.seconds).result()
-
-    from validation.benchmark import scaling
+            tables |= pool.submit(worker.run, one_core, 1, arguments.seconds).result()
 
     for name, rows in {
         "threads": scaling.threads(1, arguments.seconds),
