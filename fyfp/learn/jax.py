@@ -1,0 +1,108 @@
+"""The losses and links as JAX functions, for `jit`, `vmap` and both modes of differentiation.
+
+They are computed in float64 on the CPU, and come back in the dtype of the logits.
+"""
+
+from typing import TYPE_CHECKING
+
+from numpy.typing import ArrayLike
+
+from fyfp._extras import require
+from fyfp.learn import _bridge, _bridge_jax
+from fyfp.losses import Loss
+from fyfp.regularizers import SimplexQuadratic, Tsallis
+from fyfp.regularizers._base import Regularizer
+
+if TYPE_CHECKING:
+    import jax
+    import jax.numpy as jnp
+else:
+    jax, jnp = require("jax", "jax"), require("jax.numpy", "jax")
+
+__all__ = ["entmax", "link", "primal_dual_loss", "sparsemax"]
+
+
+def primal_dual_loss(
+    logits: ArrayLike, labels: ArrayLike, loss: str | Loss, *, axis: int = -1, **parameters: float
+) -> jax.Array:
+    """A Fenchel-Young or Fitzpatrick loss, called as optax's losses are, with one value a row.
+
+    Parameters
+    ----------
+    logits : array
+        Scores, with classes along `axis`. A score of -inf masks its class.
+    labels : array
+        Class indices, with the shape of `logits` less its class axis, or targets of the shape of `logits`.
+    loss : str or Loss
+        A name that `fyfp.get_loss` knows, or a loss. Like the options, it is static under `jit`.
+    axis : int
+        Separable losses sum along it too.
+    **parameters
+        ``alpha`` or ``temperature``, for a loss given by name.
+
+    Examples
+    --------
+    >>> import jax
+    >>> value, grad = jax.value_and_grad(primal_dual_loss)(np.array([1.0, 0.5, -1.0]), 0, "fy_sparsemax")
+    >>> print(value, grad)
+    0.0625 [-0.25  0.25  0.  ]
+    """
+    loss = _bridge.read_loss(loss, parameters)
+    logits, y = jnp.asarray(logits), jnp.asarray(labels)
+    theta, axis = _scores(logits, axis)
+    if not _bridge.are_labels(loss, logits.shape, y.shape, axis, jnp.issubdtype(y.dtype, jnp.integer)):
+        y = jnp.moveaxis(y, axis, -1)
+    return _bridge_jax.value(loss, y, theta).astype(logits.dtype)
+
+
+def link(logits: ArrayLike, omega: str | Regularizer, *, axis: int = -1, **parameters: float) -> jax.Array:
+    """The link ∇Ω*, which turns scores into predictions.
+
+    Parameters
+    ----------
+    logits : array
+        Scores, with classes along `axis`.
+    omega : str or Regularizer
+        A loss's name without its ``fy_`` or ``fp_``, or a regulariser. It is static under `jit`.
+    axis : int
+    **parameters
+        ``alpha`` or ``temperature``, for a link given by name.
+
+    Examples
+    --------
+    >>> print(link([1.0, 0.0], "sparsemax", temperature=2.0))
+    [0.75 0.25]
+    """
+    omega = _bridge.read_regularizer(omega, parameters)
+    logits = jnp.asarray(logits)
+    theta, axis = _scores(logits, axis)
+    no_target = jnp.zeros((), jnp.int32)
+    return jnp.moveaxis(_bridge_jax.derivative(omega, no_target, theta), -1, axis).astype(logits.dtype)
+
+
+def sparsemax(logits: ArrayLike, *, axis: int = -1) -> jax.Array:
+    """The projection of the scores onto the simplex, along `axis`.
+
+    Examples
+    --------
+    >>> print(sparsemax([1.0, 0.5, -1.0]))
+    [0.75 0.25 0.  ]
+    """
+    return link(logits, SimplexQuadratic(), axis=axis)
+
+
+def entmax(logits: ArrayLike, *, alpha: float = 1.5, axis: int = -1) -> jax.Array:
+    """α-entmax along `axis`: softmax at α = 1 and sparsemax at 2. `alpha` is static, and is not learned.
+
+    Examples
+    --------
+    >>> print(entmax([1.0, 1.0, -2.0]))
+    [0.5 0.5 0. ]
+    """
+    return link(logits, Tsallis(alpha), axis=axis)
+
+
+def _scores(logits: jax.Array, axis: int) -> tuple[jax.Array, int]:
+    """The scores with their classes last, widened so that sums and products are not made in 16 bits."""
+    axis = _bridge.class_axis(logits.shape, axis, jnp.issubdtype(logits.dtype, jnp.floating))
+    return jnp.moveaxis(logits, axis, -1).astype(logits.dtype if logits.itemsize > 2 else jnp.float32), axis

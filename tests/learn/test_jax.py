@@ -1,0 +1,172 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fyfp
+from tests.support import each_loss, each_regularizer, on_simplex, rows, run_python
+
+jax = pytest.importorskip("jax")
+
+import jax.numpy as jnp  # noqa: E402
+from jax.test_util import check_grads  # noqa: E402
+
+from fyfp.learn.jax import entmax, link, primal_dual_loss, sparsemax  # noqa: E402
+
+fitzpatrick = partial(primal_dual_loss, loss="fp_logistic")
+
+
+@pytest.fixture
+def x64():
+    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
+        yield
+
+
+@each_loss
+def test_values_and_derivatives(loss, x64):
+    y, theta = rows(loss.omega, (2, 3))
+    assert_array_equal(primal_dual_loss(theta, y, loss), loss(y, theta))
+    check_grads(lambda t: primal_dual_loss(t, y, loss), (theta,), order=2, eps=1e-6)
+    # The step keeps a target's sum within the tolerance.
+    check_grads(partial(primal_dual_loss, loss=loss), (theta, y), order=1, eps=1e-7)
+    if on_simplex(loss.omega):
+        assert_array_equal(primal_dual_loss(theta, [2, 0], loss), loss([2, 0], theta))
+
+
+@each_regularizer
+def test_links(omega, x64):
+    theta = rows(omega, (2, 3))[1]
+    assert_array_equal(link(theta.T, omega, axis=0).T, omega.link(theta))
+    check_grads(partial(link, omega=omega), (theta,), order=2, eps=1e-6)
+
+
+def test_a_custom_link_has_one_derivative(x64):
+    f = partial(link, omega=fyfp.CustomRegularizer(lambda y: np.cosh(y).sum(), np.sinh))
+    theta = jnp.array([0.5, -1.0])
+    assert_allclose(jax.jit(jax.jacrev(f))(theta), jax.jacrev(jnp.arcsinh)(theta), rtol=1e-7, atol=1e-9)
+    with pytest.raises(NotImplementedError, match="up to order 1"):
+        jax.hessian(f)(theta)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16"])
+@pytest.mark.parametrize("quantity", ["value", "grad", "link"])
+def test_against_the_oracle(quantity, dtype):
+    fn = sparsemax if quantity == "link" else partial(primal_dual_loss, loss="fp_sparsemax")
+    adapter = fyfp.testing.from_jax(jax.jit(fn), scores_first=True)
+    fyfp.testing.assert_passes(adapter, "fp_sparsemax", quantity=quantity, dtype=dtype)
+
+
+@pytest.mark.parametrize("outer", [jax.jacfwd, jax.jacrev])
+@pytest.mark.parametrize("inner", [jax.jacfwd, jax.jacrev])
+def test_second_derivatives_in_every_mode(outer, inner, x64):
+    y, theta = rows(fyfp.Shannon(), (3,))
+
+    def kl(theta, y):
+        p = y / y.sum()
+        return p @ (jnp.log(p) - jax.nn.log_softmax(theta))
+
+    def second(f, g):
+        mixed = [outer(inner(f, i), j)(theta, y) for i, j in [(0, 0), (0, 1), (1, 0)]]
+        return jnp.concatenate([jnp.stack(mixed), outer(inner(g))(theta)])
+
+    ours = jax.jit(partial(primal_dual_loss, loss="fy_logistic")), partial(link, omega="logistic")
+    assert_allclose(
+        jax.jit(lambda: second(*ours))(), jax.jit(lambda: second(kl, jax.nn.softmax))(), atol=1e-14
+    )
+    for i, j, message in [(0, 1, "mixed"), (1, 0, "mixed"), (1, 1, "in its target here")]:
+        with pytest.raises(NotImplementedError, match=message):
+            jax.eval_shape(outer(inner(fitzpatrick, i), j), theta, y)
+    with pytest.raises(NotImplementedError, match="second order only"):
+        jax.eval_shape(outer(inner(jax.grad(fitzpatrick))), theta, y)
+
+
+def test_transformations_compose_without_x64():
+    y, theta = (x.astype(np.float32) for x in rows(fyfp.Shannon(), (4, 3)))
+    loss, labels = fyfp.get_loss("fp_logistic"), np.array([0, 2, 2, 1])
+    for target in (y, labels):
+        found = jax.jit(jax.vmap(jax.grad(fitzpatrick), in_axes=(1, 0)))(theta.T, target)
+        assert_array_equal(found, loss.grad(target, theta).astype(np.float32), strict=True)
+    assert_allclose(jax.vmap(fitzpatrick, in_axes=(None, 0))(theta[0], y), loss(y, theta[0]), rtol=1e-6)
+    assert_array_equal(fitzpatrick(theta.T, y.T, axis=0), fitzpatrick(theta, y))
+    assert_array_equal(jax.vmap(entmax, in_axes=1, out_axes=1)(theta), entmax(theta, axis=0))
+    assert jax.jit(fitzpatrick)(theta[:0], labels[:0]).shape == (0,)
+
+    def scanned(t):
+        return jax.lax.scan(jax.checkpoint(lambda total, y: (total + fitzpatrick(t, y), None)), 0.0, y)[0]
+
+    expected = sum(loss.hvp(row, theta[0], np.eye(3)) for row in y)
+    assert_allclose(jax.hessian(scanned)(theta[0]), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_narrow_dtypes(dtype):
+    y, theta = rows(fyfp.Shannon(), (7,))
+    value, grads = jax.jit(jax.value_and_grad(fitzpatrick, (0, 1)))(
+        *(jnp.array(x, dtype) for x in (theta, y))
+    )
+    assert value.dtype == grads[0].dtype == grads[1].dtype == dtype
+    assert_allclose(float(value), fyfp.get_loss("fp_logistic")(y, theta), rtol=0.03)
+
+
+@pytest.mark.parametrize("mode", [jax.jacfwd, jax.jacrev])
+def test_zero_times_an_infinite_derivative_is_zero(mode):
+    y = jnp.array([[1.0, 0.0], [0.5, 0.5]])
+    found = mode(lambda y: primal_dual_loss(jnp.zeros((2, 2)), y, "fy_logistic"))(y)
+    assert found.tolist() == [[[0, -np.inf], [0, 0]], [[0, 0], [0, 0]]]
+
+
+def test_an_infinite_upstream_gradient_outside_the_support_is_dropped():
+    found = jax.grad(lambda t: jnp.sqrt(sparsemax(t)).sum())(jnp.array([1.0, 1.0, -1.0]))
+    assert found.tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("logits", "labels", "error", "message"),
+    [
+        (np.zeros((2, 3)), np.zeros((2, 2)), ValueError, "the scores' shape"),
+        (np.zeros((2, 3)), np.zeros(2), ValueError, "integer dtype"),
+        (np.zeros(2, int), np.zeros((2, 3)), TypeError, "floating-point"),
+        (0.0, 0, ValueError, "no axis"),
+    ],
+)
+def test_shapes_and_types_are_refused_at_trace_time(logits, labels, error, message):
+    with pytest.raises(error, match=message):
+        jax.eval_shape(fitzpatrick, logits, labels)
+
+
+@pytest.mark.parametrize(
+    ("logits", "labels", "message"),
+    [([0.0, np.nan], 0, "is nan"), ([0.0, 0.0], 2, "class index"), ([0.0, 0.0], [0.5, 0.6], "sum to 1")],
+)
+def test_bad_values(logits, labels, message):
+    with pytest.raises(ValueError, match=message):
+        jax.grad(fitzpatrick)(jnp.array(logits), labels)
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=message):
+        jax.jit(fitzpatrick)(logits, labels).block_until_ready()
+
+
+@pytest.mark.parametrize("name", ["fp_logistic", "fy_entmax"])
+def test_a_network_learns_exclusive_or(name):
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(400, 2)), [rng.normal(size=shape) for shape in [(2, 16), (16,), (16, 2)]]
+    labels = (x.prod(1) > 0).astype(int)
+
+    def network(weights, x):
+        return jnp.tanh(x @ weights[0] + weights[1]) @ weights[2]
+
+    @jax.jit
+    def step(weights):
+        grads = jax.grad(lambda w: primal_dual_loss(network(w, x[:300]), labels[:300], name).mean())(weights)
+        return [w - 0.5 * g for w, g in zip(weights, grads, strict=True)]
+
+    for _ in range(300):
+        weights = step(weights)
+    assert (network(weights, x[300:]).argmax(1) == labels[300:]).mean() > 0.9
+
+
+def test_a_missing_framework_names_its_extra():
+    code = (
+        "import sys\nsys.modules['jax'] = None\ntry: import fyfp.learn.jax\nexcept ImportError as e: print(e)"
+    )
+    assert ".[jax]" in run_python("-c", code)
