@@ -53,10 +53,12 @@ def get_num_threads() -> int:
 
 def over_rows(task: Callable[[slice], Result], rows: int, classes: int) -> list[Result]:
     """Run `task` on slices that together cover the rows, in threads if the batch is large enough."""
-    count = min(rows, rows * classes // _SCORES_PER_THREAD)
-    if count < 2 or (count := min(count, get_num_threads())) < 2:
+    pieces = min(rows, rows * classes // _SCORES_PER_THREAD)
+    if pieces < 2 or (threads := min(pieces, get_num_threads())) < 2:
         return [task(slice(0, rows))]
-    first, *others = (slice(rows * i // count, rows * (i + 1) // count) for i in range(count))
-    with ThreadPoolExecutor(count - 1) as pool:
-        futures = [pool.submit(task, part) for part in others]
-        return [task(first), *(future.result() for future in futures)]
+    # More pieces than threads, so that one that starts late or shares its core simply takes fewer.
+    pieces = min(pieces, 8 * threads) // threads * threads
+    queue = iter([slice(rows * i // pieces, rows * (i + 1) // pieces) for i in range(pieces)])
+    with ThreadPoolExecutor(threads - 1) as pool:
+        futures = [pool.submit(lambda: list(map(task, queue))) for _ in range(threads - 1)]
+        return [*map(task, queue), *(result for future in futures for result in future.result())]

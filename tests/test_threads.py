@@ -29,7 +29,9 @@ def test_the_bits_do_not_depend_on_the_thread_count(name):
 def test_only_a_large_batch_is_split():
     fyfp.set_num_threads(3)
     assert over_rows(lambda part: part, 100, 10) == [slice(0, 100)]
-    assert over_rows(lambda part: part, 10, 10**6) == [slice(0, 3), slice(3, 6), slice(6, 10)]
+    parts = over_rows(lambda part: range(100)[part], 100, 10**6)
+    assert len(parts) >= 3
+    assert sorted(row for part in parts for row in part) == list(range(100))
 
 
 def test_the_environment_sets_the_default(monkeypatch):

@@ -43,35 +43,26 @@ class Support(NamedTuple):
 
 
 @kernel
-def _closed_form(block: Block) -> None:
+def _closed_form(block: Block, own: Floats, rest: Floats) -> None:
     """Hard label j: with S = Σ exp(θᵢ - θⱼ) over i ≠ j, the loss is W(S/e), and y*ⱼ = 1/(1 + loss)."""
-    rows = len(block.theta)
-    rest, x, exponent, loss, t = (
-        block.row_work[0],
-        block.row_work[1],
-        block.row_work[2],
-        block.row_work[3],
-        block.row_work[4],
-    )
+    rows, scratch = len(block.theta), block.row_work
+    x, exponent, loss, t, log_t = scratch[2], scratch[3], scratch[4], scratch[5], scratch[6]
     for r in range(rows):
-        j = block.labels[r]
         x[r], exponent[r] = 1.0, 0.0
-        if j != SOFT:
-            gap = block.top[r] - block.theta[r, j]
-            x[r], exponent[r] = (
-                (rest[r], gap - 1.0) if gap > 100.0 else (rest[r] / (np.e * block.row_work[5][r]), 0.0)
-            )
+        if block.labels[r] != SOFT:
+            gap = block.top[r] - block.theta[r, block.labels[r]]
+            x[r], exponent[r] = (rest[r], gap - 1.0) if gap > 100.0 else (rest[r] / (np.e * own[r]), 0.0)
     for r in range(rows):
         loss[r] = lambert(x[r], exponent[r])
     for r in range(rows):
         t[r] = rest[r] + rest[r] / loss[r] if rest[r] > 1e-20 else np.e
-        x[r] = log_ratio(t[r], 1.0)
+        log_t[r] = log_ratio(t[r], 1.0)
     for r in range(rows):
         if block.labels[r] != SOFT:
-            own = 1.0 / (1.0 + loss[r])
-            share = loss[r] * own if loss[r] < 1.0 else 1.0 - own
-            scale_others(block.y_star[r], block.grad[r], 1.0 / t[r], block.labels[r], own, share)
-            block.value[r], block.multiplier[r], block.iterations[r] = loss[r], block.top[r] + x[r], 0
+            kept = 1.0 / (1.0 + loss[r])
+            share = loss[r] * kept if loss[r] < 1.0 else 1.0 - kept
+            scale_others(block.y_star[r], block.grad[r], 1.0 / t[r], block.labels[r], kept, share)
+            block.value[r], block.multiplier[r], block.iterations[r] = loss[r], block.top[r] + log_t[r], 0
 
 
 @inlined
@@ -81,16 +72,17 @@ def _is_open(block: Block, r: int) -> bool:
 
 
 @kernel
-def _gather(block: Block, support: Support) -> None:
+def _gather(block: Block, own: Floats, support: Support) -> None:
     """Collect each row's support. A class so far down that its loss is yᵢ·gap goes into the value."""
+    remote_loss, remote_mass = block.work[4], block.work[5]
     n = support.start[0] = 0
     for r in range(len(block.theta)):
         if _is_open(block, r):
             y, theta, top, e = block.y[r], block.theta[r], block.top[r], block.y_star[r]
             remote = 0
             if block.labels[r] != SOFT:
-                e[block.labels[r]] = block.row_work[5][r]
-                support.normalizer[r] += e[block.labels[r]]
+                e[block.labels[r]] = own[r]
+                support.normalizer[r] += own[r]
             for i in range(len(y)):
                 # With yᵢ/eᵢ under 1e-40, w is too, and y*ᵢ = exp(w)·eᵢ/t is as if yᵢ were 0.
                 if y[i] > 1e-40 * e[i]:
@@ -99,7 +91,7 @@ def _gather(block: Block, support: Support) -> None:
                         level = np.log(y[i]) + (top - theta[i])
                         ratio, exponent = (1.0, level) if level > 100.0 else (np.exp(level), 0.0)
                     if exponent > HUGE_EXPONENT:
-                        block.work[4][remote], block.work[5][remote] = weighted_gap(y[i], top, theta[i]), y[i]
+                        remote_loss[remote], remote_mass[remote] = weighted_gap(y[i], top, theta[i]), y[i]
                         remote += 1
                         continue
                     support.column[n], support.y[n] = i, y[i]
@@ -107,10 +99,7 @@ def _gather(block: Block, support: Support) -> None:
                     n += 1
             support.outside[r], support.remote[r], block.value[r] = total(e), 0.0, 0.0
             if remote:
-                block.value[r], support.remote[r] = (
-                    total(block.work[4][:remote]),
-                    total(block.work[5][:remote]),
-                )
+                block.value[r], support.remote[r] = total(remote_loss[:remote]), total(remote_mass[:remote])
         support.start[r + 1] = n
 
 
@@ -226,28 +215,28 @@ def _scatter(block: Block, support: Support) -> None:
 @kernel
 def fitzpatrick(block: Block) -> None:
     """Solve each row by the method whose position in METHODS is the block's parameter."""
-    exponentiate(block, block.row_work[5], block.row_work[0])
-    open_rows = 0
+    indices, work, rows = block.index_work, block.work, block.row_work
+    own, rest, open_rows = rows[0], rows[1], 0
+    exponentiate(block, own, rest)
     for r in range(len(block.theta)):
         open_rows += _is_open(block, r)
     if open_rows < len(block.theta):
-        _closed_form(block)
+        _closed_form(block, own, rest)
     if open_rows > 0:
-        indices, work, rows = block.index_work, block.work, block.row_work
         support = Support(
-            indices[0],
-            indices[1],
-            work[0],
-            work[1],
-            work[2],
-            work[3],
-            rows[0],
-            rows[1],
-            rows[2],
-            rows[3],
-            rows[4],
+            column=indices[0],
+            start=indices[1],
+            y=work[0],
+            ratio=work[1],
+            exponent=work[2],
+            w=work[3],
+            normalizer=rest,
+            outside=rows[2],
+            remote=rows[3],
+            t=rows[4],
+            step=rows[5],
         )
-        _gather(block, support)
+        _gather(block, own, support)
         if block.parameter == _BISECTION:
             _bisection(block, support)
         else:

@@ -22,8 +22,24 @@ def fitzpatrick(y: float, theta: float) -> tuple[float, float, float, int]:
     return grad * grad, 0.5 * theta + 0.5 * y, grad, 0
 
 
+class HalfSquare:
+    """φ(y) = y²/2, on any domain."""
+
+    def _terms(self, y: Floats) -> Floats:
+        return 0.5 * y * y
+
+    def _gradient(self, y: Floats) -> Floats:
+        return y
+
+    def _curvature(self, y: Floats) -> Floats:
+        return np.ones_like(y)
+
+    def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
+        return self._terms(y - y2)
+
+
 @dataclass(frozen=True)
-class Quadratic(Separable):
+class Quadratic(HalfSquare, Separable):
     """Ω(y) = ½‖y‖² on all of ℝᵏ.
 
     The link is the identity. The Fenchel-Young loss is ½‖y - θ‖², and the Fitzpatrick loss is half of it,
@@ -38,18 +54,6 @@ class Quadratic(Separable):
     _name = "squared"
     _domain = Box()
     _kernels = fenchel_young, fitzpatrick
-
-    def _terms(self, y: Floats) -> Floats:
-        return 0.5 * y * y
-
-    def _gradient(self, y: Floats) -> Floats:
-        return y
-
-    def _curvature(self, y: Floats) -> Floats:
-        return np.ones_like(y)
-
-    def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
-        return self._terms(y - y2)
 
     def _conjugate_terms(self, theta: Floats) -> Floats:
         return self._terms(theta)

@@ -39,33 +39,25 @@ def _kl_from_softmax(block: Block, log_sum: Floats) -> None:
 
 @kernel
 def fenchel_young(block: Block) -> None:
+    """A hard label's loss is max θ - θⱼ + log Σe, where eᵢ = exp(θᵢ - max θ)."""
     rows, soft_rows = len(block.theta), 0
-    excess, gap, log_sum = block.row_work[0], block.row_work[1], block.row_work[2]
-    exponentiate(block, gap, excess)
+    own, rest, log_sum = block.row_work[0], block.row_work[1], block.row_work[2]
+    exponentiate(block, own, rest)
     for r in range(rows):
-        e, grad, j = block.y_star[r], block.grad[r], block.labels[r]
+        log_sum[r] = log1p(rest[r] + (own[r] - 1.0))  # A confident row's whole loss is in `rest`.
+    for r in range(rows):
+        y, e, grad, j = block.y[r], block.y_star[r], block.grad[r], block.labels[r]
+        scale = 1.0 / (own[r] + rest[r])
         if j == SOFT:
-            y, scale = block.y[r], 1.0 / excess[r]
             for i in range(0, len(e), WIDTH):
                 p = scale * load(e, i, 0.0)
                 store(e, i, p)
                 store(grad, i, p - load(y, i, 0.0))
-            excess[r], gap[r] = excess[r] - 1.0, 0.0
             soft_rows += 1
         else:
-            # Σe - 1 is kept apart from the 1, since it is the whole loss of a confident row.
-            own, rest = gap[r], excess[r]
-            scale = 1.0 / (own + rest)
-            scale_others(e, grad, scale, j, own * scale, rest * scale)
-            excess[r], gap[r] = rest + (own - 1.0), block.top[r] - block.theta[r, j]
-    for r in range(rows):
-        log_sum[r] = log1p(excess[r])
-    for r in range(rows):
-        block.value[r], block.multiplier[r], block.iterations[r] = (
-            gap[r] + log_sum[r],
-            block.top[r] + log_sum[r],
-            0,
-        )
+            scale_others(e, grad, scale, j, own[r] * scale, rest[r] * scale)
+            block.value[r] = (block.top[r] - block.theta[r, j]) + log_sum[r]
+        block.multiplier[r], block.iterations[r] = block.top[r] + log_sum[r], 0
     if soft_rows:
         _kl_from_softmax(block, log_sum)
 

@@ -12,6 +12,7 @@ from fyfp._kernels.lanes import WIDTH, lane_max, lanes, load, store
 from fyfp._kernels.projection import shortfall, thresholds
 from fyfp._kernels.reductions import add, empty_sum, larger, result
 from fyfp.regularizers._families import OnSimplex
+from fyfp.regularizers._quadratic import HalfSquare
 
 
 @kernel
@@ -57,7 +58,7 @@ def fitzpatrick(block: Block) -> None:
 
 
 @dataclass(frozen=True)
-class SimplexQuadratic(OnSimplex):
+class SimplexQuadratic(HalfSquare, OnSimplex):
     """Ω(y) = ½‖y‖² on the simplex.
 
     The link is sparsemax, the Euclidean projection P(θ) = [θ - τ]₊ onto the simplex. The Fenchel-Young loss
@@ -73,18 +74,6 @@ class SimplexQuadratic(OnSimplex):
 
     _name = "sparsemax"
     _kernels = fenchel_young, fitzpatrick
-
-    def _terms(self, y: Floats) -> Floats:
-        return 0.5 * y * y
-
-    def _gradient(self, y: Floats) -> Floats:
-        return y
-
-    def _curvature(self, y: Floats) -> Floats:
-        return np.ones_like(y)
-
-    def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
-        return self._terms(y - y2)
 
     def _link_rates(self, theta: Floats) -> Floats:
         return np.sign(self._link(theta))
