@@ -78,7 +78,20 @@ def maximize(search: Search, start: Floats | None = None) -> Supremum:
     multiplier = -float(slope[p.argmax()]) if region.simplex else 0.0
     size = float(dot(abs(np.where(escaped, 0.0, maximizer)), abs(search.theta)))
     found = Supremum(value, maximizer, p, multiplier, iterations, gap, size)
+    if not escaped.any() and _may_be_far(search, point, found):
+        found = replace(found, gap=np.inf)
     return _at_infinity(search, point, found) if escaped.any() or not found.optimal else found
+
+
+def _may_be_far(search: Search, point: Point, found: Supremum) -> bool:
+    """Whether the maximiser may lie beyond the 1 + |p| that the gap covers on a side with no bound."""
+    region, p = search.region, point.p
+    open_side = np.isinf(np.where(point.slope > 0, region.lower, region.upper))
+    step = np.where(open_side, -np.sign(point.slope) * (1 + abs(p)), 0.0)
+    if not step.any():
+        return False
+    rounding = 1e-12 * dot(abs(point.gradient) + abs(search.theta), abs(step))
+    return not found.optimal or bool(dot(search.slope(region.place(p + step)), step) < -rounding)
 
 
 def _gap(search: Search, point: Point, maximizer: Floats) -> float:

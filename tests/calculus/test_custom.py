@@ -245,3 +245,12 @@ def test_refusals(options, message):
 def test_too_many_classes_are_refused():
     with pytest.raises(ValueError, match="from 1 to 500"):
         UNDECLARED.link(np.zeros(501))
+
+
+@pytest.mark.parametrize("score", [1 + 1e-9, 1.2, -3.0])
+def test_a_search_that_stops_short_of_infinity_claims_no_upper_bound(score):
+    # The conjugate is +∞ beyond ±1, but cosh overflows at 710 and the search cannot pass that.
+    omega = fyfp.CustomRegularizer(lambda y: np.log(np.cosh(y)).sum(), np.tanh)
+    for solution in (omega.solve_conjugate([score]), fyfp.FenchelYoung(omega).solve([0.5], [score])):
+        assert solution.value + solution.gap == np.inf
+        assert solution.optimal == (solution.value == np.inf)
