@@ -18,6 +18,8 @@ else:
 Tensor = torch.Tensor
 
 
+# torch.compile would trace into fyfp, and put its own imitation in place of NumPy.
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _call(
     function: Callable[..., Any], subject: _bridge.Subject, y: Tensor, theta: Tensor, *rest: Tensor
 ) -> Any:

@@ -160,6 +160,21 @@ def test_vmap():
     assert_close(vmap(entmax, in_dims=1, out_dims=1)(theta), entmax(theta, dim=0))
 
 
+def test_compile_leaves_the_numpy_code_alone():
+    y, theta = tensors((2, 3))
+    traces = []
+
+    def backend(graph, inputs):
+        traces.extend(node.meta.get("stack_trace") or "" for node in graph.graph.nodes)
+        return graph
+
+    criterion = PrimalDualLoss("fp_logistic")
+    found = torch.compile(criterion, backend=backend)(theta.requires_grad_(), y)
+    assert_close(*(torch.autograd.grad(value, theta) for value in (found, criterion(theta, y))))
+    assert traces
+    assert not [trace for trace in traces if "_arrays.py" in trace]
+
+
 def test_modules_pickle_and_copy():
     y, theta = tensors((2, 3))
     modules = torch.nn.ModuleList([Link("entmax", alpha=1.25), PrimalDualLoss("fp_logistic", temperature=2)])
@@ -207,5 +222,6 @@ def test_a_network_learns_exclusive_or(name):
 
 
 def test_a_missing_framework_names_its_extra():
-    code = "import sys\nsys.modules['torch'] = None\ntry: import fyfp.learn.torch\nexcept ImportError as e: print(e)"
+    code = "import sys\nsys.modules['torch'] = None\n"
+    code += "try: import fyfp.learn.torch\nexcept ImportError as e: print(e)"
     assert ".[torch]" in run_python("-c", code)
