@@ -29,7 +29,7 @@ __all__ = [
 __all__ += regularizers.__all__
 
 # These bring in mpmath, plotting or an extra, so they are imported on first use.
-_LAZY = ("learn", "oracle", "report", "testing")
+_LAZY = ("duality", "learn", "oracle", "report", "testing")
 
 
 def __getattr__(name: str) -> ModuleType:
