@@ -163,9 +163,7 @@ class PrimalDualClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         """
         best = self.predict_proba(X).argmax(axis=1)
         target = read_target(y, best, len(self.classes_))
-        if target.ndim == 1:
-            return float(super().score(X, target, sample_weight))
-        shares = target[np.arange(len(best)), best]
+        shares = target == self.classes_[best] if target.ndim == 1 else target[np.arange(len(best)), best]
         return float(np.average(shares, weights=read_weights(sample_weight, target)))
 
     def __sklearn_tags__(self) -> Any:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.utils.validation import (
     _check_sample_weight,
     check_array,
@@ -78,7 +77,9 @@ def read_target(y: ArrayLike | Matrix, X: Matrix, classes: int | None = None) ->
     """A vector of labels or a matrix of proportions, with a row for each of X's."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    array = y.toarray() if sparse.issparse(y) else np.asarray(y)  # type: ignore[union-attr]
+    array = _dense(y)
+    if array.dtype.kind == "U" and not isinstance(y, np.ndarray):
+        _labels(np.asarray(y, dtype=object).ravel())  # Among strings, NumPy makes a label "nan" of a NaN.
     target = _proportions(array) if array.ndim == 2 and array.shape[1] != 1 else _labels(array)
     check_consistent_length(X, target)
     if target.ndim == 2 and classes not in (None, target.shape[1]):
@@ -115,8 +116,11 @@ def encode(target: Array) -> tuple[Array, Array]:
 def _numbers(rows: ArrayLike | Matrix, name: str) -> Array:
     # A narrow float keeps its dtype, which sets how nearly its rows must sum to 1.
     floats = [np.float64, np.float32, np.float16]
-    array = check_array(rows, accept_sparse="csr", dtype=floats, input_name=name)
-    return np.asarray(array.toarray() if sparse.issparse(array) else array)
+    return _dense(check_array(rows, accept_sparse="csr", dtype=floats, input_name=name))
+
+
+def _dense(rows: Matrix) -> Array:
+    return np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows)
 
 
 def _labels(y: Array) -> Array:
@@ -126,9 +130,15 @@ def _labels(y: Array) -> Array:
         reason = "Unknown label type: continuous. For the proportions p of one class in two, pass [1 - p, p]."
         refuse(labels % 1 != 0, labels, "y", reason)
     elif labels.dtype == object:
-        missing = [label is None or (isinstance(label, float) and np.isnan(label)) for label in labels]
-        refuse(np.array(missing), labels, "y", "that row has no label. Drop it.")
+        refuse(np.array([*map(_is_missing, labels)]), labels, "y", "that row has no label. Drop it.")
     return labels
+
+
+def _is_missing(label: object) -> bool:
+    try:
+        return label is None or bool(label != label)
+    except TypeError:  # pandas.NA has no truth value.
+        return True
 
 
 def _proportions(y: Array) -> Floats:

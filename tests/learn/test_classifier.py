@@ -1,0 +1,182 @@
+"""The classifier finds the minimiser that it claims, and behaves as a scikit-learn estimator."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.optimize import minimize
+from sklearn import datasets
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
+
+import fyfp
+from fyfp.learn import PrimalDualClassifier, proportion_scorer
+from tests.support import LOSSES, each, on_simplex
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+IRIS = datasets.load_iris(return_X_y=True)
+# Its link rises from 0 like a ninth root, so that the gradient is all but discontinuous.
+STEEP = fyfp.get_loss("fy_entmax", alpha=10)
+SMOOTH = [
+    loss for loss in LOSSES if on_simplex(loss.omega) and "perceptron" not in loss.name and loss != STEEP
+]
+
+
+def mixtures(rows=60, classes=4):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 5))
+    theta = X @ rng.normal(size=(5, classes)) + rng.normal(size=(rows, classes))
+    return X + 2, fyfp.SimplexQuadratic().link(theta / 3)
+
+
+@parametrize_with_checks([PrimalDualClassifier(), PrimalDualClassifier("fp_logistic")])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_column_names_are_checked():
+    check_dataframe_column_names_consistency("PrimalDualClassifier", PrimalDualClassifier())
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer"])
+@pytest.mark.parametrize(("l2", "intercept"), [(1.0, True), (0.01, True), (30.0, False)])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csc_matrix])
+def test_fy_logistic_is_logistic_regression_on_unscaled_data(name, l2, intercept, container):
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    weights = np.random.default_rng(0).uniform(0, 2, len(y))
+    peer = LogisticRegression(C=1 / l2, fit_intercept=intercept, solver="newton-cholesky", tol=1e-12)
+    peer.fit(X, y, weights)
+    model = PrimalDualClassifier("fy_logistic", l2=l2, fit_intercept=intercept).fit(container(X), y, weights)
+    assert_allclose(model.predict_proba(container(X)), peer.predict_proba(X), rtol=0, atol=1e-6)
+    assert_allclose(model.coef_, peer.coef_, rtol=0, atol=1e-4, strict=True)
+    assert model.intercept_.shape == peer.intercept_.shape
+    assert model.decision_function(X).shape == peer.decision_function(X).shape
+
+
+@each("loss", SMOOTH)
+@pytest.mark.parametrize("labels", [False, True])
+def test_the_fit_is_stationary_for_the_stated_objective(loss, labels):
+    X, y = mixtures()
+    y = y.argmax(axis=1) if labels else y
+    weights = np.arange(len(X)) % 3
+    model = PrimalDualClassifier(loss, l2=2.5).fit(X, y, weights)
+    slopes = weights[:, None] * loss.grad(y, X @ model.coef_.T + model.intercept_)
+    assert abs(slopes.T @ X + 2.5 * model.coef_).max() < 1e-7
+    assert abs(slopes.sum(axis=0)).max() < 1e-7
+
+
+@pytest.mark.parametrize("labels", [False, True])
+def test_a_nearly_kinked_loss_warns_but_comes_close_to_its_minimum(labels):
+    X, y = mixtures()
+    y = y.argmax(axis=1) if labels else y
+    with pytest.warns(ConvergenceWarning):
+        model = PrimalDualClassifier(STEEP, l2=2.5, fit_intercept=False, max_iter=300).fit(X, y)
+
+    def objective(w):
+        values, slopes = STEEP.value_and_grad(y, X @ w.reshape(5, 4))
+        return values.sum() + 1.25 * w @ w, (X.T @ slopes).ravel() + 2.5 * w
+
+    dense = minimize(objective, np.zeros(20), jac=True, method="BFGS", options={"maxiter": 300})
+    assert objective(model.coef_.T.ravel())[0] == pytest.approx(dense.fun, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["fy_sparsemax", "fp_sparsemax", "fy_logistic", "fp_logistic", "fp_entmax"])
+def test_without_a_penalty_a_planted_model_is_recovered(name):
+    X, _ = mixtures()
+    X = np.column_stack([X, np.full(len(X), 0.1), np.zeros(len(X))])
+    y = fyfp.get_loss(name).omega.link(X[:, :3] / 4 + [0.1, 0.0, -0.2])
+    assert_allclose(PrimalDualClassifier(name, l2=0).fit(X, y).predict_proba(X), y, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["fy_perceptron", "fp_perceptron"])
+def test_the_perceptron_classifies_from_beside_its_minimum_of_zero(name):
+    X, y = IRIS
+    model = PrimalDualClassifier(name).fit(X, y)
+    assert model.loss_(y, model.decision_function(X)).sum() + (model.coef_**2).sum() / 2 < 1e-6
+    assert model.score(X, y) > 0.95
+    assert set(model.predict_proba(X).flat) == {0.0, 1.0}
+
+
+def test_a_large_offset_in_the_features_changes_nothing():
+    X, y = np.round(10 * IRIS[0]), IRIS[1]
+    near, far = (PrimalDualClassifier("fp_logistic").fit(X + offset, y) for offset in (0, 1e9))
+    assert_allclose(far.coef_, near.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "names", [["b", "c", "a"], [-7, 3, 10**12], [b"x", b"y", b"z"], np.array([3, 1, 2], dtype=object)]
+)
+def test_labels_of_any_type_are_one_hot_rows(names):
+    X, y = IRIS
+    names = np.asarray(names)
+    model, one_hot = PrimalDualClassifier().fit(X, names[y]), PrimalDualClassifier().fit(X, np.eye(3)[y])
+    assert_array_equal(model.predict(X), names[one_hot.predict(X)])
+    assert model.score(X, names[y]) == one_hot.score(X, np.eye(3)[y]) == (one_hot.predict(X) == y).mean()
+    assert proportion_scorer(model, X, names[y]) == pytest.approx(proportion_scorer(one_hot, X, np.eye(3)[y]))
+
+
+def test_two_columns_of_proportions_are_weighted_labels():
+    X, y = mixtures(classes=2)
+    peer = LogisticRegression(solver="newton-cholesky", tol=1e-12)
+    peer.fit(np.vstack([X, X]), np.repeat([0, 1], len(X)), y.T.ravel())
+    assert_allclose(
+        PrimalDualClassifier("fy_logistic").fit(X, y).predict_proba(X), peer.predict_proba(X), 1e-6
+    )
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, sparse.coo_array, np.float32])
+def test_other_containers_give_the_same_model(container):
+    X, y = mixtures()
+    model = PrimalDualClassifier().fit(container(X), container(y))
+    assert_allclose(model.coef_, PrimalDualClassifier().fit(X, y).coef_, atol=1e-6)
+
+
+def test_sparse_features_stay_sparse():
+    X = sparse.random_array((4000, 20_000), density=2e-4, format="csr", rng=0)
+    model = PrimalDualClassifier(l2=100).fit(*IRIS)
+    tracemalloc.start()
+    model.fit(X, np.arange(4000) % 3).predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * np.prod(X.shape) / 10
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_warm_start_begins_at_the_last_fit(classes):
+    X, y = mixtures(classes=classes)
+    model = PrimalDualClassifier(warm_start=True).fit(X, y)
+    assert model.n_iter_ > 5
+    assert model.set_params(tol=1e-9).fit(X, y).n_iter_ == 0
+    assert_allclose(
+        model.set_params(l2=9).fit(X, y).coef_, PrimalDualClassifier(l2=9).fit(X, y).coef_, atol=1e-7
+    )
+    with pytest.raises(ValueError, match="warm_start=False"):
+        model.fit(X[:, :2], y)
+
+
+def test_stopping_short_is_never_silent():
+    with pytest.warns(ConvergenceWarning, match="after 2 iterations.*Raise max_iter"):
+        assert PrimalDualClassifier(max_iter=2).fit(*IRIS).n_iter_ == 2
+    with pytest.warns(ConvergenceWarning, match="no more progress"):
+        PrimalDualClassifier(tol=0).fit(*IRIS)
+
+
+def test_a_pickled_grid_search_over_losses_and_penalties():
+    X, y = mixtures()
+    grid = {
+        "primaldualclassifier__l2": [1e6, 1.0],
+        "primaldualclassifier__loss": ["fy_sparsemax", fyfp.get_loss("fp_logistic", temperature=2)],
+    }
+    pipeline = make_pipeline(StandardScaler(), PrimalDualClassifier())
+    search = GridSearchCV(pipeline, grid, scoring=proportion_scorer, cv=3, error_score="raise").fit(X, y)
+    assert search.best_params_["primaldualclassifier__l2"] == 1.0
+    assert_array_equal(pickle.loads(pickle.dumps(search)).predict_proba(X), search.predict_proba(X))
