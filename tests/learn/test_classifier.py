@@ -16,6 +16,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
+from threadpoolctl import threadpool_limits
 
 import fyfp
 from fyfp.learn import PrimalDualClassifier, proportion_scorer
@@ -29,6 +30,13 @@ STEEP = fyfp.get_loss("fy_entmax", alpha=10)
 SMOOTH = [
     loss for loss in LOSSES if on_simplex(loss.omega) and "perceptron" not in loss.name and loss != STEEP
 ]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """On problems this small, BLAS threads only wait for each other."""
+    with threadpool_limits(1):
+        yield
 
 
 def mixtures(rows=60, classes=4):

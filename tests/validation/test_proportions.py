@@ -38,7 +38,7 @@ def write(folder, text=DENSE, name="toy", suffix=""):
         (folder / f"{name}{file}{suffix}").write_bytes(gzip.compress(data) if suffix else data)
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(autouse=True, scope="module")
 def one_thread():
     with threadpool_limits(1):
         yield

@@ -7,7 +7,7 @@ from validation.pages import Table
 from validation.proportions.protocol import FAMILIES, ITERATIONS, LINKS, MODELS
 
 COLUMNS = [(link, family) for link in LINKS for family in FAMILIES]
-NOT_RUN = "not run"
+NOT_RUN, UNFINISHED = "not run", "unfinished"
 
 # By file name: the row's title, and the test errors that Rakotomandimby et al. publish, in COLUMNS' order.
 POSTER = {
@@ -34,7 +34,7 @@ def tables(results: dict[str, dict]) -> dict[str, Table]:
 
     def each_loss(record: dict, model: str, show: Callable[[dict], str]) -> list[str]:
         pairs = ((record.get(f"{model} {link}"), family) for link, family in COLUMNS)
-        return [show(pair[family]) if pair else NOT_RUN for pair, family in pairs]
+        return [show(pair[family]) if pair else UNFINISHED for pair, family in pairs]
 
     def with_intercept(_: str, record: dict) -> list[str]:
         return [*each_loss(record, "intercept", lambda cell: f"{cell['error']:.4f}"), _baseline(record)]
@@ -72,7 +72,7 @@ def _beside_the_poster(name: str, record: dict) -> list[str]:
     cells = []
     for index, (link, family) in enumerate(COLUMNS):
         pair = record.get(f"plain {link}")
-        cell = f"{pair[family]['error']:.4f}" if pair else NOT_RUN
+        cell = f"{pair[family]['error']:.4f}" if pair else UNFINISHED if record else NOT_RUN
         if name in POSTER:
             published = POSTER[name][1][index]
             differs = pair and abs(pair[family]["error"] - published) > 0.001
@@ -83,7 +83,7 @@ def _beside_the_poster(name: str, record: dict) -> list[str]:
 
 def _difference(pair: dict | None) -> str:
     if pair is None:
-        return NOT_RUN
+        return UNFINISHED
     low, high = pair["interval"]
     text = f"{pair['fp']['error'] - pair['fy']['error']:+.4f} [{low:+.4f}, {high:+.4f}]".replace("-", "−")
     return text if low <= 0 <= high else f"**{text}**"
