@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
+from fyfp._domains import Simplex
 from fyfp.calculus import Scaled
 from fyfp.losses import FenchelYoung, Fitzpatrick, Loss
 from fyfp.regularizers import _catalog
@@ -25,6 +27,7 @@ Guess: TypeAlias = tuple[str, Callable[[SuiteCase], Vector]]
 
 # An absolute error of so few epsilons is a rounding, which is too much only beside a small answer.
 _ROUNDINGS = 8
+_CANCELS = "loses digits to cancellation"
 
 # For each regime: where it is, and what a finite wrong answer there suggests.
 _REGIMES = {
@@ -94,13 +97,16 @@ class Doctor:
             return self._guess
         error = _error(case, got)
         if self.error > _ROUNDINGS * self.suite.precision.eps and error <= 100 * self.error:
-            return self._unexplained()
+            return self._confined or self._unexplained()
         if case.total is not None:
             return "not a subgradient at a tie"
         if self.ties_break_it and case.theta.count(max(case.theta)) > 1:
             return _REGIMES["ties"][1]
-        if case.regime in ("ordinary", "large") and error <= _ROUNDINGS * self.suite.precision.eps:
-            symptom = _REGIMES["confident"][1] if case.label is not None else "loses digits to cancellation"
+        if error <= _ROUNDINGS * self.suite.precision.eps:
+            if case.regime in ("ordinary", "large"):
+                symptom = _REGIMES["confident"][1] if case.label is not None else _CANCELS
+            elif self.suite.quantity == "value" and symptom.startswith("wrong"):
+                symptom = _CANCELS  # One stray rounding is no fault in handling masks, ties or the like.
         return f"{symptom}, and goes negative" if self._is_negative(case, got) else symptom
 
     def _is_negative(self, case: SuiteCase, got: Vector) -> bool:
@@ -119,6 +125,31 @@ class Doctor:
                 if (misfit := self._misfit(predict, least)) < least:
                     best, least = text, misfit / 2  # a later guess must be clearly better
         return best
+
+    @functools.cached_property
+    def _confined(self) -> str | None:
+        """The narrowest kind of ordinary row that has all the failures, if most rows of that kind fail."""
+        if len(self.wrong) < 2:
+            return None
+        kinds = {case.id: self._kinds(case) for case, _ in self.ordinary}
+        counts = Counter(kind for row in kinds.values() for kind in row)
+        shared = [kind for kind in counts if all(kind in kinds[case.id] for case, _ in self.wrong)]
+        kind = min(shared, key=counts.__getitem__, default=None)
+        if kind is None or counts[kind] == len(kinds) or 2 * len(self.wrong) <= counts[kind]:
+            return None
+        return f"wrong only {kind}"
+
+    def _kinds(self, case: SuiteCase) -> list[str]:
+        kinds = [f"with {len(case.y)} classes"]
+        omega = self.suite.loss.omega
+        if not isinstance(omega._domain, Simplex):
+            return kinds
+        if self.suite.quantity != "link":
+            if case.label is None:
+                kinds.append(f"where the target's support has size {np.count_nonzero(case.y)}")
+            else:
+                kinds += ["on hard labels"] + ["on labels other than the first"] * (case.label > 0)
+        return [*kinds, f"where the link's support has size {np.count_nonzero(omega.link(case.theta))}"]
 
     def _unexplained(self) -> str:
         if self.error < 1e-2:

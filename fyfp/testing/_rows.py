@@ -55,12 +55,15 @@ def _more_on_simplex(
     def target(size: int, k: int) -> Vector:
         return snap(rng.permutation(np.append(rng.dirichlet(np.full(size, 4.0)), np.zeros(k - size))))
 
-    # A sparse link of these scores has each support size in turn, and so has the target.
-    for size in range(1, 8):
-        for y in (target(1, 7), target(size, 7)):
-            p = target(size, 7)
-            scores = _scores_of(omega, np.where(p > 0, p, 1e-3))
-            yield "ordinary", y, scores - (p == 0) * rng.uniform(1, 2, 7) + rng.normal(0, 0.01, 7)
+    def supports(sizes: range, k: int) -> Iterator[Draw]:
+        """A sparse link of these scores has each support size in turn, and so has the target."""
+        for size in sizes:
+            for y in (target(1, k), target(size, k)):
+                p = target(size, k)
+                scores = _scores_of(omega, np.where(p > 0, p + 0.1 / size, 1e-3))
+                yield "ordinary", y, scores - (p == 0) * rng.uniform(1, 2, k) + rng.normal(0, 0.01 / size, k)
+
+    yield from supports(range(1, 8), 7)
     for size in (1, 3):
         yield "ties", target(size, 6), np.zeros(6)
         yield "ties", target(size, 6), rng.permutation([1.5, 1.5, 1.5, 0.0, 0.0, -2.0])
@@ -72,5 +75,8 @@ def _more_on_simplex(
         yield "masked", np.array([0.0, 1.0, 0.0]), np.array([mask, rng.normal(), mask])
     # A mask is only a low score: one that the target has costs a finite loss.
     yield "wrong", np.array([1.0, 0.0, 0.0]), np.array([scales.masks[2] / 4, 0.5, -0.5])
-    # Scores so close that a sparse link keeps most of the classes.
-    yield "wide", target(1, 300), rng.normal(0, 2e-3, 300)
+    # Scores so close that a sparse link keeps most of the classes, and a label that no byte holds.
+    yield "wide", np.eye(300)[-1], rng.normal(0, 2e-3, 300)
+    yield from supports(range(8, 17), 16)
+    # No other row has this length, so it makes a batch of one.
+    yield "ordinary", np.eye(4)[-1], rng.permutation([0.5, 0.25, 0.0, -1.0])

@@ -74,6 +74,14 @@ def every_argmax(y, theta):
     return (shifted(theta) == 0) - y
 
 
+def only_where(condition):
+    return lambda y, theta: sparsemax_loss(y, theta) * np.where(condition(y, theta), 1.01, 1)
+
+
+def support(p):
+    return np.count_nonzero(p, axis=-1)
+
+
 # The loss, the quantity, how the diagnosis starts, and the function.
 FAULTS = {
     "no omega": ("fy_logistic", "value", "differs by Ω(y), which is left out", cross_entropy),
@@ -163,7 +171,45 @@ FAULTS = {
     "batch mean": ("fy_logistic", "value", "wrong shape", lambda y, t: logistic(y, t).mean()),
     "refuses masks": ("fy_sparsemax", "value", "raises ValueError", refuses_masks),
     "one class": ("fy_sparsemax", "value", "raises IndexError", needs_two_classes),
+    "squeezed": ("fy_sparsemax", "value", "wrong shape", lambda y, t: sparsemax_loss(y, t).squeeze()),
+    "later labels": (
+        "fy_sparsemax",
+        "value",
+        "wrong only on labels other than the first",
+        only_where(lambda y, t: (support(y) == 1) & (y[:, 0] == 0)),
+    ),
+    "binary": (
+        "fy_sparsemax",
+        "value",
+        "wrong only with 2 classes",
+        only_where(lambda y, t: y.shape[1] == 2),
+    ),
 }
+
+
+@pytest.mark.parametrize("size", range(2, 17))
+def test_a_fault_at_one_support_size_is_caught_and_named(size):
+    in_link = only_where(lambda y, theta: support(sparsemax(theta)) == size)
+    in_target = only_where(lambda y, theta: support(y) == size)
+    options = {"dtype": "float32", "level": "formula"}
+    assert not check(in_link, "fy_sparsemax", targets="hard", **options)
+    assert not check(in_target, "fy_sparsemax", **options)
+    diagnoses = check(in_link, "fy_sparsemax", **options).diagnoses
+    assert diagnoses == (f"wrong only where the link's support has size {size}",)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_label_kept_in_a_byte_is_caught(seed):
+    def fn(y, theta):
+        return sparsemax_loss(np.eye(y.shape[1], dtype=y.dtype)[y.argmax(axis=-1).astype(np.uint8)], theta)
+
+    result = check(fn, "fy_sparsemax", dtype="float32", targets="hard", rng=seed)
+    assert result.diagnoses == ("wrong with many classes",)
+
+
+def test_a_stray_rounding_is_not_blamed_on_its_regime():
+    result = check(lambda y, t: logistic(y, t) + 2.0**-24, "fy_logistic", dtype="float32", regimes="masked")
+    assert result.diagnoses == ("loses digits to cancellation",)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
