@@ -7,10 +7,9 @@ import functools
 import math
 import platform
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,9 +20,9 @@ import fyfp
 from fyfp import oracle
 from fyfp._extras import require
 from fyfp.testing import CheckResult, check, from_jax, from_torch
+from validation.pages import DOCS, Table, fill
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "peers.md"
-MARK = "<!-- Everything below is written by python -m validation.peers. -->"
+PAGE = DOCS / "peers.md"
 DTYPES = ("float64", "float32")
 
 
@@ -164,28 +163,30 @@ class Measured:
         return cls(entry, *({d: entry.check(d, level) for d in DTYPES} for level in ("formula", "stable")))
 
 
-def to_markdown(measured: Sequence[Measured], shown: Sequence[Example]) -> str:
-    """The measured part of the page."""
+def tables(measured: Sequence[Measured], shown: Sequence[Example]) -> dict[str, Table]:
+    """The measured parts of the page, by the names of their places."""
     packages = ("fyfp", "torch", "jax", "optax", "entmax", "scipy", "numpy")
-    versions = ", ".join(f"{name} {version(name)}" for name in packages)
-    machine = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}, CPU only"
-    lines = ["## Results", "", f"Measured with {versions} and {machine}."]
-    header = ["Function", "Formula", "Stable, float64", "Stable, float32", "Regimes with a failure"]
-    for quantity, title in (("value", "Losses"), ("grad", "Gradients"), ("link", "Links")):
-        rows = [_row(each) for each in measured if each.entry.quantity == quantity]
-        lines += ["", f"### {title}", "", *_table(["Computes", *header], rows)]
-    rows = [
-        [
-            _name(x.entry),
-            x.dtype,
-            _vector(x.y),
-            _vector(x.theta),
-            *(f"{v:.6g}" for v in (x.got, x.ours, x.exact)),
-        ]
-        for x in shown
+    machine = [platform.python_version(), f"{platform.system()} {platform.machine()}, CPU only"]
+    found: dict[str, Table] = {
+        "versions": [[*packages, "Python", "Machine"], [*map(version, packages), *machine]]
+    }
+    header = [
+        "Computes",
+        "Function",
+        "Formula",
+        "Stable, float64",
+        "Stable, float32",
+        "Regimes with a failure",
     ]
-    header = ["Function", "dtype", "y", "θ", "Its loss", "fyfp", "Exact"]
-    return "\n".join([*lines, "", "### Single rows", "", *_table(header, rows), ""])
+    for quantity in ("value", "grad", "link"):
+        found[quantity] = [header, *(_row(each) for each in measured if each.entry.quantity == quantity)]
+    found["rows"] = [["Function", "dtype", "y", "θ", "Its loss", "fyfp", "Exact"], *map(_example_row, shown)]
+    return found
+
+
+def _example_row(example: Example) -> list[str]:
+    losses = (f"{loss:.6g}" for loss in (example.got, example.ours, example.exact))
+    return [_name(example.entry), example.dtype, _vector(example.y), _vector(example.theta), *losses]
 
 
 def _row(measured: Measured) -> list[str]:
@@ -219,29 +220,17 @@ def _vector(entries: Sequence[float]) -> str:
     return f"({', '.join(f'{x:.8g}' for x in entries)})"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    return [f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows)]
-
-
 def main(argv: Sequence[str] | None = None) -> int:
-    """Measure everything, and replace the part of the page that follows `MARK`."""
+    """Measure everything, and replace the page's tables."""
     parser = argparse.ArgumentParser(prog="python -m validation.peers", description=__doc__)
-    parser.add_argument(
-        "--out", type=Path, default=PAGE, help="where to write the page (default: docs/peers.md)"
-    )
-    out = parser.parse_args(argv).out
-    if out.is_dir() or not out.parent.is_dir():
-        parser.error(f"--out must be a file in a folder that exists, not {out}")
+    parser.parse_args(argv)
     try:
         known = entries()
     except ModuleNotFoundError as error:
         parser.exit(2, f"{parser.prog}: error: {error}\n")
     measured = [Measured.of(entry) for entry in tqdm(known, unit="function", leave=False, disable=None)]
-    method = PAGE.read_text("utf-8").partition(MARK)[0]
-    draft = out.with_name(f".{out.name}.draft")
-    draft.write_text(f"{method}{MARK}\n\n{to_markdown(measured, examples(known))}", "utf-8")
-    draft.replace(out)
-    print(f"Wrote {out}")
+    fill(PAGE, tables(measured, examples(known)))
+    print(f"Wrote {PAGE}")
     return 0
 
 

@@ -20,6 +20,14 @@ def examples(known):
     return {(example.entry.name, example.dtype): example for example in peers.examples(known)}
 
 
+@pytest.fixture
+def page(monkeypatch, tmp_path):
+    copy = tmp_path / "peers.md"
+    copy.write_bytes(peers.PAGE.read_bytes())
+    monkeypatch.setattr(peers, "PAGE", copy)
+    return copy
+
+
 def failures(known, name, dtype, regime):
     entry = next(entry for entry in known if (entry.name, entry.quantity) == (name, "value"))
     return [failure for failure in entry.check(dtype, "stable").failures if failure.regime == regime]
@@ -62,25 +70,26 @@ def test_fyfp_is_right_on_the_rows_that_show_the_findings(examples):
         assert example.ours == pytest.approx(example.exact, rel=1e-6, abs=0)
 
 
-def test_the_command_writes_the_method_and_what_it_measured(known, monkeypatch, tmp_path):
+def test_the_command_writes_the_method_and_what_it_measured(known, monkeypatch, page):
     some = [entry for entry in known if entry.name in ("entmax sparsemax_loss", "entmax sparsemax")]
     examples = peers.examples(known)
     monkeypatch.setattr(peers, "entries", lambda: some)
     monkeypatch.setattr(peers, "examples", lambda _: examples)
-    assert peers.main(["--out", str(tmp_path / "page.md")]) == 0
-    (path,) = tmp_path.iterdir()
-    method, tables = path.read_text("utf-8").split(peers.MARK)
+    assert peers.main([]) == 0
+    method, tables = page.read_text("utf-8").split("## Results")
+    assert "optax `kl_divergence` | passes" not in tables
     assert "hard on purpose" in method
-    assert f"torch {peers.version('torch')}" in tables
+    assert f"| {peers.version('torch')} |" in tables
     result = some[0].check("float64", "stable")
     row = next(line for line in tables.splitlines() if "entmax `sparsemax_loss`" in line)
     assert f"| passes | {result.cases - len(result.failures)} of {result.cases} |" in row
     assert "masked (NaN)" in row
 
 
-def test_a_missing_peer_names_its_extra(monkeypatch, tmp_path, capsys):
+def test_a_missing_peer_names_its_extra(monkeypatch, page, capsys):
+    before = page.read_bytes()
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(SystemExit, match="2"):
-        peers.main(["--out", str(tmp_path / "page.md")])
+        peers.main([])
     assert 'pip install ".[peers]"' in capsys.readouterr().err
-    assert not list(tmp_path.iterdir())
+    assert page.read_bytes() == before
