@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -172,3 +172,11 @@ class Scaled(Regularizer):
             return np.asarray(self.temperature * bound)
         is_loss = bound == self.omega._fitzpatrick(y, quotient, ()).value
         return np.where(is_loss, self._fitzpatrick(y, theta, ()).value, self.temperature * bound)
+
+
+def unscaled(omega: Regularizer) -> tuple[Any, float]:
+    """The regulariser inside any `Scaled`, and the overall temperature."""
+    temperature = 1.0
+    while isinstance(omega, Scaled):
+        omega, temperature = omega.omega, temperature * omega.temperature
+    return omega, temperature

@@ -103,6 +103,9 @@ class Bernoulli(Separable):
     def _curvature(self, y: Floats) -> Floats:
         return 1 / (y * (1 - y))
 
+    def _rate_slope(self, y: Floats) -> Floats:
+        return 1 - 2 * y
+
     def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
         return map_binary(bregman, y, y2)
 

@@ -67,6 +67,9 @@ class Burg(Separable):
     def _hessian_product(self, y: Floats, v: Floats) -> Floats:
         return v / y / y  # In this order, because 1/y² alone may be out of range.
 
+    def _rate_slope(self, y: Floats) -> Floats:
+        return 2 * y
+
     def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
         return map_binary(itakura_saito, y, y2)
 

@@ -33,6 +33,10 @@ class BuiltIn(Regularizer):
         """φ″(y)."""
 
     @abstractmethod
+    def _rate_slope(self, y: Floats) -> Floats:
+        """The derivative of 1/φ″(y), which gives the link's second derivative."""
+
+    @abstractmethod
     def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
         """φ(y) - φ(y2) - φ′(y2)·(y - y2), without cancellation."""
 

@@ -64,6 +64,9 @@ class Poisson(Separable):
     def _curvature(self, y: Floats) -> Floats:
         return 1 / y
 
+    def _rate_slope(self, y: Floats) -> Floats:
+        return np.ones_like(y)
+
     def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
         return map_binary(kl_divergence, y, y2)
 

@@ -34,6 +34,9 @@ class HalfSquare:
     def _curvature(self, y: Floats) -> Floats:
         return np.ones_like(y)
 
+    def _rate_slope(self, y: Floats) -> Floats:
+        return np.zeros_like(y)
+
     def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
         return self._terms(y - y2)
 

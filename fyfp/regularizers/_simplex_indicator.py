@@ -49,7 +49,7 @@ class SimplexIndicator(OnSimplex):
     def _terms(self, y: Floats) -> Floats:
         return np.zeros_like(y)
 
-    _gradient = _curvature = _terms
+    _gradient = _curvature = _rate_slope = _terms
 
     def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
         return np.zeros_like(y + y2)

@@ -192,6 +192,9 @@ class Tsallis(OnSimplex):
     def _curvature(self, y: Floats) -> Floats:
         return y ** (self.alpha - 2)
 
+    def _rate_slope(self, y: Floats) -> Floats:
+        return (2 - self.alpha) * y ** (1 - self.alpha)
+
     def _bregman_terms(self, y: Floats, y2: Floats) -> Floats:
         return (
             self._limit._bregman_terms(y, y2) if self._limit else map_binary(bregman, y, y2, self.alpha - 1)

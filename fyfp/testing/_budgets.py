@@ -15,7 +15,7 @@ import mpmath
 from mpmath import mpf
 
 from fyfp._domains import Simplex
-from fyfp.calculus import Scaled
+from fyfp.calculus._scaled import unscaled
 from fyfp.testing._precision import FLOAT64, Exact, Precision
 from fyfp.testing._truth import Truth
 
@@ -32,14 +32,6 @@ _LARGEST_U = 1 / 16
 
 # These have no unit of score: a tiny theta is known to a relative rounding, so they are held to that.
 _SCALE_FREE = ("squared", "burg")
-
-
-def unscaled(omega: Any) -> tuple[Any, float]:
-    """The regulariser inside any `Scaled`, and the overall temperature."""
-    temperature = 1.0
-    while isinstance(omega, Scaled):
-        omega, temperature = omega.omega, temperature * omega.temperature
-    return omega, temperature
 
 
 def _total(terms: Iterable[Exact]) -> Exact:

@@ -16,9 +16,9 @@ import numpy as np
 
 from fyfp._domains import Simplex
 from fyfp.calculus import Scaled
+from fyfp.calculus._scaled import unscaled
 from fyfp.losses import FenchelYoung, Fitzpatrick, Loss
 from fyfp.regularizers import _catalog
-from fyfp.testing._budgets import unscaled
 from fyfp.testing._regimes import Vector
 from fyfp.testing._suite import Suite, SuiteCase, exact_target, omega_of
 from fyfp.testing._truth import parameters, twin

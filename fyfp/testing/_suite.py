@@ -16,9 +16,10 @@ import mpmath
 import numpy as np
 
 from fyfp._domains import Simplex
+from fyfp.calculus._scaled import unscaled
 from fyfp.losses import FenchelYoung, Loss, get_loss
 from fyfp.regularizers import _catalog
-from fyfp.testing._budgets import Budget, unscaled
+from fyfp.testing._budgets import Budget
 from fyfp.testing._precision import PRECISIONS, Exact, Precision, precision_of
 from fyfp.testing._regimes import REGIMES, Case
 from fyfp.testing._rows import rows

@@ -13,8 +13,8 @@ from typing import Any
 import mpmath
 
 import fyfp
+from fyfp.calculus._scaled import unscaled
 from fyfp.losses import Loss, get_loss
-from fyfp.testing._budgets import unscaled
 from fyfp.testing._precision import Exact
 from fyfp.testing._suite import Suite, SuiteCase
 from fyfp.testing._truth import DIGITS, parameters

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from fyfp.calculus._scaled import unscaled
 from fyfp.report._validation._expression import FAST, ORACLE, Expression, spell
-from fyfp.testing._budgets import Budget, unscaled
+from fyfp.testing._budgets import Budget
 from fyfp.testing._precision import Exact
 from fyfp.testing._regimes import Case
 from fyfp.testing._truth import Truth, parameters, twin
