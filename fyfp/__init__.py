@@ -1,7 +1,7 @@
 """Reference Fenchel-Young and Fitzpatrick losses, and the convex duality behind them."""
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING
 
 from fyfp import regularizers, special
 from fyfp._solution import Solution
@@ -21,6 +21,7 @@ __all__ = [
     "Scaled",
     "Solution",
     "TargetDependent",
+    "explain",
     "get_loss",
     "get_num_threads",
     "set_num_threads",
@@ -29,13 +30,23 @@ __all__ = [
 __all__ += regularizers.__all__
 
 # These bring in mpmath, plotting or an extra, so they are imported on first use.
-_LAZY = ("duality", "learn", "oracle", "report", "testing")
+_LAZY = ("duality", "learn", "oracle", "testing")
 
 
-def __getattr__(name: str) -> ModuleType:
-    if name in _LAZY:
-        return importlib.import_module(f"fyfp.{name}")
-    raise AttributeError(f"module 'fyfp' has no attribute {name!r}")
+if TYPE_CHECKING:
+    from fyfp import duality as duality
+    from fyfp import learn as learn
+    from fyfp import oracle as oracle
+    from fyfp import testing as testing
+    from fyfp.report._explain import explain
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "explain":
+            return importlib.import_module("fyfp.report._explain").explain
+        if name in _LAZY:
+            return importlib.import_module(f"fyfp.{name}")
+        raise AttributeError(f"module 'fyfp' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -8,13 +8,13 @@ import sys
 from collections.abc import Sequence
 
 import fyfp
-from fyfp.report import _check_command, _validate_command, _vectors_command
+from fyfp.report import _check_command, _explain_command, _validate_command, _vectors_command
 
 __all__ = ["main"]
 
 # A subcommand is a module with NAME, HELP, add_arguments(parser) and run(arguments, parser) -> exit status.
 # It imports what is slow inside run, so that --help stays quick.
-_COMMANDS = (_validate_command, _vectors_command, _check_command)
+_COMMANDS = (_validate_command, _explain_command, _vectors_command, _check_command)
 _DEFAULT = _validate_command.NAME
 
 
