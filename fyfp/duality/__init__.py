@@ -1,8 +1,26 @@
 """Convex duality at work: conjugates, cones, dual logistic regression, saddle points, two-sample tests and GANs."""
 
+from fyfp.duality._cone import Cone
+from fyfp.duality._cone_margin import MaxMargin
 from fyfp.duality._game import Game
+from fyfp.duality._logistic import LogisticProblem
+from fyfp.duality._logistic_fit import LogisticFit, fit_logistic_dual
 from fyfp.duality._mixing import mixing
 from fyfp.duality._saddle import descent_ascent, extragradient
 from fyfp.duality._saddle_run import SaddleResult, Trajectory
+from fyfp.duality._version_space import VersionSpace
 
-__all__ = ["Game", "SaddleResult", "Trajectory", "descent_ascent", "extragradient", "mixing"]
+__all__ = [
+    "Cone",
+    "Game",
+    "LogisticFit",
+    "LogisticProblem",
+    "MaxMargin",
+    "SaddleResult",
+    "Trajectory",
+    "VersionSpace",
+    "descent_ascent",
+    "extragradient",
+    "fit_logistic_dual",
+    "mixing",
+]
