@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from fyfp._arrays import real_parameter
 from fyfp._kernels import Floats
-from fyfp.duality._cone_algebra import RESOLUTION, lengths, nearest_combination, spaces, unit
+from fyfp.duality._cone_algebra import RESOLUTION, lengths, nearest_combination, unit
 from fyfp.duality._cone_data import finite, frozen, vectors
-from fyfp.duality._cone_rays import rays_and_lines
+from fyfp.duality._cone_rays import extreme_generators, rays_and_lines
 
 
 def _matrix(value: ArrayLike, name: str) -> Floats:
@@ -85,7 +85,7 @@ class Cone:
 
     @cached_property
     def _rays_and_lines(self) -> tuple[Floats, Floats]:
-        rays, lines = rays_and_lines(self.inequalities)
+        rays, lines = (extreme_generators if self._generated else rays_and_lines)(self._rows)
         return frozen(rays), frozen(lines)
 
     @cached_property
@@ -119,11 +119,10 @@ class Cone:
 
     def _project(self, x: Floats) -> Floats:
         weights = nearest_combination(self._units, x if self._generated else -x)
-        if self._generated:
-            return weights @ self._units
-        if not weights.any():
-            return x
-        # x + weights·A is the answer too, but it cancels, and could land outside a thin cone.
-        face = spaces(self._units[weights > 0])[1]
-        nearest = face @ x @ face
+        # The weights only pick the face. Summing with them would cancel, and could miss a thin cone.
+        q = np.linalg.qr(self._units[weights > 0].T)[0]
+        nearest = q @ (x @ q)
+        if not self._generated:
+            nearest = x - nearest
+            nearest -= q @ (nearest @ q)
         return nearest if lengths(nearest) > RESOLUTION * lengths(x) else np.zeros_like(x)

@@ -1,13 +1,13 @@
 """The systems A·v > 0 and A·v ≥ 0, decided by non-negative least squares.
 
-A linear program would be the usual tool, but its feasibility tolerance hides any margin below about 1e-7.
+A linear program would be the usual tool, but its tolerances hide margins below about 1e-10.
 """
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg import qr, solve_triangular
 from scipy.optimize import nnls
 
 from fyfp._kernels import EPSILON, Array, Floats, Integers
@@ -54,10 +54,39 @@ def spaces(rows: Floats) -> tuple[Floats, Floats]:
 
 
 def nearest_combination(rows: Floats, point: Floats) -> Floats:
-    """The non-negative weights whose combination of `rows` is nearest to `point`."""
+    """The non-negative weights whose combination of `rows` is nearest to `point`. All are of modest size."""
     if not len(rows):
         return np.zeros(0)
-    return np.asarray(nnls(rows.T, point, maxiter=30 * sum(rows.shape))[0])
+    weights: Floats = nnls(rows.T, point, maxiter=30 * sum(rows.shape))[0]
+    # Among dependent rows SciPy can take rounding for a new direction, and then its answer is far off.
+    slopes, size = rows @ (point - weights @ rows), lengths(point)
+    optimal = np.where(weights > 0, abs(slopes), slopes).max() <= RESOLUTION * size
+    return weights if optimal and weights.sum() <= 1e3 * size else _lawson_hanson(rows, point)
+
+
+def _lawson_hanson(rows: Floats, point: Floats) -> Floats:
+    """The same algorithm as SciPy's, but a row enters only if it helps by more than rounding could."""
+    weights, size = np.zeros(len(rows)), lengths(point)
+    q = np.zeros((len(point), 0))
+    for _ in range(30 * sum(rows.shape)):
+        residual, across = point - q @ (point @ q), rows - rows @ q @ q.T
+        noise = RESOLUTION * (np.linalg.norm(across, axis=1) * size + lengths(residual) + RESOLUTION * size)
+        gains = np.where(weights > 0, 0.0, across @ residual - noise)
+        if gains.max() <= 0:
+            return weights
+        active = np.append(np.flatnonzero(weights), gains.argmax())
+        while True:  # Each turn drops a row.
+            q, r = np.linalg.qr(rows[active].T)
+            target, now = solve_triangular(r, point @ q), weights[active]
+            if (target >= 0).all():
+                weights[active] = target
+                break
+            reach = np.divide(now, now - target, out=np.full(len(now), np.inf), where=target < 0)
+            weights[active] = np.maximum(now + reach.min() * (target - now), 0.0)
+            weights[active[reach.argmin()]] = 0.0
+            active = np.delete(active, reach.argmin())
+        q = np.linalg.qr(rows[weights > 0].T)[0]
+    raise RuntimeError("non-negative least squares did not converge. Remove rows that are nearly equal.")
 
 
 def is_combination(rows: Floats, point: Floats) -> bool:

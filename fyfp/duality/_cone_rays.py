@@ -1,4 +1,4 @@
-"""From the inequalities of a cone to its extreme rays and its lines."""
+"""The extreme rays and the lines of a cone, from either description."""
 
 import math
 
@@ -29,9 +29,25 @@ def rays_and_lines(normals: Floats) -> tuple[Floats, Floats]:
     if not loose.any():
         return np.zeros((0, len(scales))), lines
     rays = unit(_solid_rays(unit(rows[loose] @ span.T), unit(inside)) @ span @ across / scales)
+    return _across(rays, lines), lines
+
+
+def extreme_generators(generators: Floats) -> tuple[Floats, Floats]:
+    """The same for a generated cone, whose rays are among its generators."""
+    generators = unit(generators)
+    rows, scales = equilibrate(generators)
+    # The lines are the directions that the dual cone does not reach.
+    span, loose, _ = relative_interior(rows)
+    lines = graded_qr((spaces(span)[1] * scales).T)[0].T
+    extreme = irredundant(unit(rows[loose] @ span.T))
+    return _across(generators[loose][extreme], lines), lines
+
+
+def _across(rays: Floats, lines: Floats) -> Floats:
+    """The rays made orthogonal to the lines, in lexicographic order."""
     for _ in range(2):  # The second turn removes what the first one's cancellation left.
         rays = unit(rays - rays @ lines.T @ lines)
-    return rays[np.lexsort(rays.round(12).T[::-1])], lines
+    return rays[np.lexsort(rays.round(12).T[::-1])]
 
 
 def _most_facets(vertices: int, dimension: int) -> int:
