@@ -2,6 +2,10 @@
 
 from fyfp.duality._cone import Cone
 from fyfp.duality._cone_margin import MaxMargin
+from fyfp.duality._conjugate import Conjugate, SupportingLine, conjugate, in_epigraph
+from fyfp.duality._conjugate_check import ConjugateCheck, check_conjugate
+from fyfp.duality._conjugate_discrete import biconjugate, legendre_transform
+from fyfp.duality._conjugate_pairs import ConjugatePair, conjugate_pairs
 from fyfp.duality._game import Game
 from fyfp.duality._logistic import LogisticProblem
 from fyfp.duality._logistic_fit import LogisticFit, fit_logistic_dual
@@ -12,15 +16,25 @@ from fyfp.duality._version_space import VersionSpace
 
 __all__ = [
     "Cone",
+    "Conjugate",
+    "ConjugateCheck",
+    "ConjugatePair",
     "Game",
     "LogisticFit",
     "LogisticProblem",
     "MaxMargin",
     "SaddleResult",
+    "SupportingLine",
     "Trajectory",
     "VersionSpace",
+    "biconjugate",
+    "check_conjugate",
+    "conjugate",
+    "conjugate_pairs",
     "descent_ascent",
     "extragradient",
     "fit_logistic_dual",
+    "in_epigraph",
+    "legendre_transform",
     "mixing",
 ]

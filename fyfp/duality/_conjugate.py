@@ -1,0 +1,140 @@
+"""The conjugate f*(y) = sup y·x - f(x) of a convex function of one number, its supporting lines and epigraph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fyfp._arrays import real_array, refuse
+from fyfp._kernels import Array, Floats
+from fyfp.duality._conjugate_function import WHOLE_LINE, Function, concavity, finite_array, plunges, survey
+from fyfp.duality._conjugate_search import Search
+
+
+@dataclass(frozen=True, eq=False)
+class SupportingLine:
+    """The highest line of each slope that stays below f. Call it with x for its height there.
+
+    Attributes
+    ----------
+    slope : ndarray
+        The slopes y.
+    intercept : ndarray
+        -f*(y), which is -∞ where no line of that slope stays below f.
+    point : ndarray
+        An x at which the line touches f. If there is none, it is -∞ or +∞, the way the supremum runs off,
+        or NaN for a function that itself falls to -∞.
+    attained : ndarray of bool
+        Whether the line touches f.
+    """
+
+    slope: Floats
+    intercept: Floats
+    point: Floats
+    attained: Array
+
+    def __call__(self, x: ArrayLike) -> Floats:
+        return self.slope * finite_array(x, "x") + self.intercept
+
+
+class Conjugate:
+    """The function f* that `conjugate` returns. Call it with slopes of any shape."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, f: Callable[[Any], Any], *, domain: ArrayLike = WHOLE_LINE) -> None:
+        function = Function(f, domain)
+        # The conjugate of a line is finite at one slope only, which no search would hit upon.
+        hints = f._search.seen.secants()[:8] if isinstance(f, Conjugate) else np.empty(0)
+        seen = survey(function, hints)
+        self._search: Search = Search(function, seen)
+        bulge = None if isinstance(f, Conjugate) else concavity(function, seen)
+        self._infinite = bulge is not None and plunges(function, seen)
+        if bulge is not None and not self._infinite:
+            raise ValueError(
+                f"f is not convex near x = {bulge:.6g}, as float64 computes it. Pass a domain=(lo, hi) on "
+                "which it is, or sample it and use legendre_transform, which takes any function."
+            )
+
+    @np.errstate(all="ignore")
+    def __call__(self, slopes: ArrayLike) -> Floats:
+        """f*(y), which is +∞ where the supremum is unbounded."""
+        given = finite_array(slopes, "slopes")
+        y, back = np.unique(given.ravel(), return_inverse=True)
+        value = np.full_like(y, np.inf) if self._infinite else self._search.supremum(y)[0]
+        return _shaped(value[back] + 0.0, given)
+
+    def point(self, slopes: ArrayLike) -> Floats:
+        """The paired point x(y), at which f has slope y; -∞ or +∞ where the supremum is not attained."""
+        return self.supporting_line(slopes).point
+
+    @np.errstate(all="ignore")
+    def supporting_line(self, slopes: ArrayLike) -> SupportingLine:
+        """The line y·x - f*(y) for each slope, and where it touches f."""
+        given = finite_array(slopes, "slopes")
+        y, back = np.unique(given.ravel(), return_inverse=True)
+        if self._infinite:
+            value, point = np.full_like(y, np.inf), np.full_like(y, np.nan)
+        else:
+            value, x, open_side = self._search.supremum(y)
+            point = np.where(value < np.inf, self._search.polish(y, x), np.copysign(np.inf, x))
+            for i in np.flatnonzero((open_side != 0) & (value < np.inf)):
+                if not self._search.is_reached(y[i], x[i], int(open_side[i])):
+                    point[i] = open_side[i] * np.inf
+        fields = (y, 0.0 - value, point, np.isfinite(point))
+        return SupportingLine(*(_shaped(field[back], given) for field in fields))
+
+
+def _shaped(flat: Array, like: Floats) -> Array:
+    return flat.reshape(like.shape)[()]
+
+
+def conjugate(f: Callable[[Any], Any], domain: ArrayLike = WHOLE_LINE) -> Conjugate:
+    """The convex conjugate f*(y) = sup y·x - f(x), as a function of the slope y.
+
+    Parameters
+    ----------
+    f : callable
+        A convex function of one number, which need not be smooth or take arrays. It counts as +∞ wherever
+        it returns NaN or raises a ValueError or an ArithmeticError.
+    domain : (lo, hi), optional
+        The interval outside which f is +∞ and is never called. The default is the whole line.
+
+    Returns
+    -------
+    Conjugate
+        Call it for values. Its `point` gives the paired x, and its `supporting_line` the line y·x - f*(y).
+
+    Raises
+    ------
+    ValueError
+        If the domain is empty, no finite value of f is found, or its samples show that it is not convex.
+
+    Examples
+    --------
+    >>> exp_star = fyfp.duality.conjugate(np.exp)
+    >>> exp_star([-1, 0, 1]).round(12).tolist()
+    [inf, 0.0, -1.0]
+    >>> exp_star.point([0, np.e]).round(9).tolist()  # at slope 0 the supremum is not attained
+    [-inf, 1.0]
+    """
+    return Conjugate(f, domain=domain)
+
+
+def in_epigraph(
+    f: Callable[[Any], Any], x: ArrayLike, t: ArrayLike, *, domain: ArrayLike = WHOLE_LINE
+) -> Array:
+    """Whether t ≥ f(x), with x and t broadcast together. `f` and `domain` are as in `conjugate`.
+
+    Examples
+    --------
+    >>> fyfp.duality.in_epigraph(abs, [-2, 0, 2], 1).tolist()
+    [False, True, False]
+    """
+    heights = real_array(t, "t")
+    refuse(np.isnan(heights), heights, "t", "replace it with a number.")
+    values = Function(f, domain).raw(finite_array(x, "x"))
+    return np.asarray((heights >= values) & (values < np.inf))[()]
