@@ -30,7 +30,7 @@ def unit(rows: Floats) -> Floats:
 
 def column_scales(rows: Floats) -> Floats:
     """Each column's size as a power of two, so that dividing by it is exact."""
-    return np.ldexp(0.5, np.frexp(abs(rows).max(axis=0, initial=0.0))[1])
+    return np.asarray(np.ldexp(0.5, np.frexp(abs(rows).max(axis=0, initial=0.0))[1]))
 
 
 def equilibrate(rows: Floats) -> tuple[Floats, Floats]:
@@ -43,7 +43,7 @@ def graded_qr(matrix: Floats) -> tuple[Floats, Floats, Array]:
     """Q, R and the column order. Large rows go first, which keeps the small ones' digits."""
     order = np.argsort(-abs(matrix).max(axis=1, initial=0.0), kind="stable")
     q, r, columns = qr(matrix[order], mode="economic", pivoting=True)
-    return q[np.argsort(order)], r, columns
+    return np.asarray(q[np.argsort(order)], np.float64), np.asarray(r, np.float64), columns
 
 
 def spaces(rows: Floats) -> tuple[Floats, Floats]:
@@ -125,7 +125,8 @@ def gordan(rows: Floats) -> Alternative:
         active = share > 0
         direction = frame @ np.linalg.lstsq(seen[active], np.ones(active.sum()), rcond=EPSILON)[0]
         if (rows @ direction > (size + 2) * EPSILON * (abs(rows) @ abs(direction))).all():
-            return Alternative(direction, None)
+            # Rounding in an empty column costs nothing here, but may once the column is uncentred.
+            return Alternative(direction * rows.any(axis=0), None)
         # Least squares sees a margin only through its square. Stretch the directions in which the active
         # rows are thin, and the margin grows with them.
         _, singular, vt = np.linalg.svd(np.sqrt(share[active, None]) * seen[active])

@@ -53,7 +53,7 @@ def _start(Z: Floats, separator: Floats) -> tuple[Floats, list[int]]:
     active = np.flatnonzero(nearest_in_hull(Z))
     v, _, rank, _ = np.linalg.lstsq(Z[active], np.ones(len(active)), rcond=1e-9)
     if rank == len(active) and (Z @ v).min() > 1 - 1e-9:
-        return v, list(active)
+        return np.asarray(v, np.float64), list(active)
     margins = Z @ separator
     return separator / margins.min(), [int(margins.argmin())]
 

@@ -69,7 +69,7 @@ class LogisticFit:
 def _require_minimizer(Z: Floats) -> None:
     """Refuse if some θ raises a margin and lowers none, for the loss then falls along it for ever."""
     rows = equilibrate(Z)[0]
-    loose = relative_interior(rows if Z.shape[1] <= len(Z) else np.linalg.qr(rows.T, mode="r").T)[1]
+    loose = relative_interior(rows if Z.shape[1] <= len(Z) else np.linalg.qr(rows.T)[1].T)[1]
     if loose.any():
         how = "separable"
         if not loose.all():

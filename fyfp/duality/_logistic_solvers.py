@@ -55,9 +55,10 @@ def _step_length(problem: LogisticProblem, theta: Floats, step: Floats, reach: f
     if reach <= 0.5:
         return 1.0
     length, value = 1.0, problem.primal(theta + step)
-    # Near-separable data need long steps: a plain one adds only about 1 to the margins.
+    # On separable data a plain step adds only about 1 to the margins, so a double one is tried. A longer one
+    # can leave most examples with no curvature, and the next step with no direction.
     for factor in (2.0, 0.5):
-        while length * factor * reach > 0.25 and length * factor <= 64:
+        while length * factor * reach > 0.25 and length * factor <= 2:
             trial = problem.primal(theta + length * factor * step)
             if not trial < value * (1 - 16 * EPSILON):
                 break

@@ -101,6 +101,15 @@ def test_separable_data_with_a_tiny_penalty(l2):
     assert_allclose(fit.weights, weights, rtol=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_separable_data_far_from_the_origin_with_a_tiny_penalty(seed):
+    X, y = noisy(seed, count=35, size=28)
+    fit = fit_logistic_dual(X + 1000, y, 1e-30)
+    with mpmath.workdps(60):
+        primal, dual = exact_objectives(X + 1000, y, 1e-30, fit.weights, fit.alpha)
+        assert primal - dual <= 2e-14 * primal
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_no_penalty_has_a_minimiser_exactly_when_a_linear_program_says_so(seed):
     rng = np.random.default_rng(seed)

@@ -79,7 +79,7 @@ def test_a_repeated_point_with_both_labels_leaves_a_cone_without_interior():
     assert_allclose(space.cone.rays, [[1, 0]], atol=1e-15)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 725])  # The last has a huge constant feature.
 def test_separability_agrees_with_a_linear_program_in_any_units(seed):
     X, y, rng = grid(seed)
     space = VersionSpace(X, y)
