@@ -4,6 +4,7 @@ The copies and their probabilities are the variables of a larger game, which des
 A player of that game is a matrix with a row for each copy: its weights, flattened, and then its logit.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,13 +12,15 @@ from typing import Any
 import numpy as np
 
 from fyfp._kernels import Floats
-from fyfp.duality._game import Game, project, projection, returned, slope
+from fyfp.duality._game import Game, Point, draw, project, projection, returned, slope
 from fyfp.duality._saddle import descent_ascent_step
 from fyfp.duality._saddle_options import Rate, Seed, check_game, count, nonnegative, pair
 from fyfp.duality._saddle_run import SaddleResult, run
 from fyfp.regularizers import Shannon
 
 _SHANNON = Shannon()
+PROBES = 32  # Points that each player tries against a mixture before it is called an equilibrium.
+PROBE_BATCHES = 64
 
 
 def _probabilities(rows: Floats) -> Floats:
@@ -41,6 +44,36 @@ class _Mixture:
             row[:-1] = project(self.game, player, self.copies(player, row)).ravel()
         return rows
 
+    def loss(self, player: int, point: Point, batch: tuple[Any, ...]) -> float:
+        """What a player loses at a pair of points."""
+        assert self.game.value is not None
+        value = float(returned(np.squeeze(self.game.value(*point, *batch)), "value", ()))
+        return -value if player else value
+
+    def beaten(self, probes: Point, mixtures: Point, tol: float, rng: np.random.Generator) -> bool:
+        """Whether a probe gains more on a player's copies than the entropy term excuses.
+
+        Slopes alone would accept copies that have all come to rest on the player's worst reply.
+        """
+        batches = [draw(self.game, rng) for _ in range(1 if self.game.sample is None else PROBE_BATCHES)]
+
+        def expected(player: int, row: Floats) -> float:
+            z, other = self.copies(player, row), mixtures[1 - player]
+            rivals = [self.copies(1 - player, rival) for rival in other]
+            points = [(rival, z) if player else (z, rival) for rival in rivals]
+            losses = [[self.loss(player, point, batch) for point in points] for batch in batches]
+            return float(np.mean(losses, axis=0) @ _probabilities(other))
+
+        for player, own in enumerate(mixtures):
+            p = _probabilities(own)
+            level = p @ [expected(player, row) for row in own] + self.temperature * _SHANNON(p)
+            for probe in probes[player]:
+                # A probe may fall where L is not finite, and is then no reply at all.
+                with suppress(FloatingPointError, OverflowError):
+                    if expected(player, self.project(player, probe[None])[0]) < level - tol:
+                        return True
+        return False
+
     def gradient(
         self, player: int, rng: np.random.Generator | None, xs: Floats, ys: Floats, *batch: Any
     ) -> Floats:
@@ -49,7 +82,6 @@ class _Mixture:
         It is taken in the geometry of probabilities: a copy's gradient is not scaled by its probability, so
         that rare copies still learn, and a step on the logits is mirror descent on the probabilities.
         """
-        assert self.game.value is not None
         own, other = (ys, xs) if player else (xs, ys)
         odds, sign = _probabilities(other), -1 if player else 1
         if rng is not None:
@@ -60,9 +92,8 @@ class _Mixture:
             z = self.copies(player, row)
             for weight, rival in zip(odds, rivals, strict=True):
                 point = (rival, z) if player else (z, rival)
-                value = returned(np.squeeze(self.game.value(*point, *batch)), "value", ())
                 total[:-1] += weight * slope(self.game, player, point, batch).ravel()
-                total[-1] += weight * sign * value
+                total[-1] += weight * self.loss(player, point, batch)
         # Only differences between logits matter. Centring keeps a constant in L from moving them.
         slopes[:, -1] += self.temperature * own[:, -1] - slopes[:, -1].mean()
         return sign * slopes
@@ -81,8 +112,9 @@ class _Mixture:
         )
 
 
-def _scatter(start: Floats, copies: int, spread: float, rng: np.random.Generator) -> Floats:
-    weights = start.ravel() + spread * rng.standard_normal((copies, start.size))
+def _scatter(game: Game, player: int, copies: int, spread: float, rng: np.random.Generator) -> Floats:
+    start = np.ravel((game.x0, game.y0)[player])
+    weights = start + spread * rng.standard_normal((copies, start.size))
     return np.column_stack([weights, np.zeros(copies)])
 
 
@@ -131,7 +163,8 @@ def mixing(
     SaddleResult
         `x` and `y` have a row for each copy, and `p` and `q` are their probabilities. The residual is 0
         when no copy has a slope to follow and the probabilities are the softmax of the payoffs over τ.
-        That is a local condition: too few copies can meet it away from an equilibrium.
+        That is a local condition, so "converged" also needs that none of 32 random points near each
+        player's start is a better reply, by more than the entropy term. This is evidence and not a proof.
 
     Examples
     --------
@@ -152,7 +185,8 @@ def mixing(
     if mixture.temperature == 0:
         raise ValueError("temperature is 0: it must be positive, to keep the probabilities away from zero.")
     sizes, spreads = pair(copies, "copies", count), pair(spread, "spread", nonnegative)
-    xs, ys = (_scatter(np.asarray(z), sizes[i], spreads[i], rng) for i, z in enumerate((game.x0, game.y0)))
+    xs, ys = (_scatter(game, i, sizes[i], spreads[i], rng) for i in (0, 1))
+    probes = _scatter(game, 0, PROBES, spreads[0] or 1, rng), _scatter(game, 1, PROBES, spreads[1] or 1, rng)
     # The opponents may be sampled in play, but never in judging it.
     played, judged = mixture.as_game(xs, ys, rng if sampled else None), mixture.as_game(xs, ys, None)
     step = descent_ascent_step(played, rng, rate=rate, alternating=True)
@@ -165,6 +199,7 @@ def mixing(
         snapshots=snapshots,
         rng=rng,
         progress=progress,
+        veto=partial(mixture.beaten, probes),
     )
     path = result.trajectory
     x, y = mixture.copies(0, path.x), mixture.copies(1, path.y)

@@ -67,5 +67,5 @@ def averaging(average: bool | float) -> Schedule | None:
     """The weight of step t's point in the running average. It is 1 at t = 1, so the start leaves no bias."""
     if isinstance(average, bool | np.bool_):
         return (lambda t: 1 / t) if average else None
-    beta = decay(average, "average, unless True or False,")
+    beta = decay(average, "average")
     return lambda t: (1 - beta) / (1 - beta**t)

@@ -1,6 +1,7 @@
 """How far a point is from solving a game, and whether that is near enough to be called converged."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import norm
@@ -11,6 +12,9 @@ from fyfp.duality._game import Game, Point, draw, project, projection, slope
 
 FEW, MANY = 8, 1024  # Batches for a look at a stochastic residual, and for a verdict on it.
 STANDARD_ERRORS = 4
+
+# Whether a point with a small residual can be shown, to within a tolerance, not to be a solution.
+Veto = Callable[[Point, float, np.random.Generator], bool]
 
 
 def _length(z: Floats) -> float:
@@ -60,8 +64,8 @@ def gap(game: Game, point: Point) -> float:
 class Judge:
     """Decides convergence, with random numbers of its own so that looking does not change the run."""
 
-    def __init__(self, game: Game, tol: float, rng: np.random.Generator) -> None:
-        self.game, self.tol, self.rng = game, tol, rng
+    def __init__(self, game: Game, tol: float, rng: np.random.Generator, veto: Veto | None) -> None:
+        self.game, self.tol, self.rng, self.veto = game, tol, rng, veto
         self.proof: float | None = None  # The residual that earned convergence.
         self._next_trial = 0
 
@@ -83,6 +87,7 @@ class Judge:
             # trial keeps both their cost and the number of chances to be lucky logarithmic.
             self._next_trial = 2 * step + 1
             residual, margin = estimate(self.game, point, self.rng, MANY)
-        if residual + margin <= self.tol:
-            self.proof = residual + margin
-        return self.proof is not None
+        if not residual + margin <= self.tol or (self.veto and self.veto(point, self.tol, self.rng)):
+            return False
+        self.proof = residual + margin
+        return True

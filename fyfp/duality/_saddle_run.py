@@ -12,7 +12,7 @@ from tqdm import tqdm
 from fyfp._kernels import Floats
 from fyfp.duality._game import Game, Point, finite, project
 from fyfp.duality._saddle_options import averaging, count, nonnegative
-from fyfp.duality._saddle_residual import Judge, gap
+from fyfp.duality._saddle_residual import Judge, Veto, gap
 
 ESCAPE = 1e12  # An entry this many times the start's largest (or 1) has diverged.
 
@@ -66,7 +66,8 @@ class SaddleResult:
         The steps completed.
     residual : float
         ‖z − P(z − F(z))‖ at z = (x, y), for the projection P and F = (∂L/∂x, −∂L/∂y). It is 0 where neither
-        player has a slope to follow. In a stochastic game it is an upper confidence bound.
+        player has a slope to follow, which makes a saddle point only if L is convex in x and concave in y.
+        In a stochastic game it is an upper confidence bound.
     gap : float or None
         The game's own gap at (x, y), if it has one.
     trajectory : Trajectory
@@ -159,11 +160,12 @@ def run(
     snapshots: int,
     rng: np.random.Generator,
     progress: bool,
+    veto: Veto | None = None,
 ) -> SaddleResult:
     """Repeat `step` from the game's start until it converges, diverges or has been taken `max_iter` times."""
     weight, max_iter = averaging(average), count(max_iter, "max_iter", 0)
     album = _Album(count(snapshots, "snapshots", 2))
-    judge = Judge(game, nonnegative(tol, "tol"), np.random.default_rng(rng.integers(2**63)))
+    judge = Judge(game, nonnegative(tol, "tol"), np.random.default_rng(rng.integers(2**63)), veto)
     status: Status = "out of steps"
     # Overflow is reported once, as the status.
     with np.errstate(all="ignore"), tqdm(total=max_iter, unit="step", disable=not progress) as bar:
