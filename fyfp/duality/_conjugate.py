@@ -1,4 +1,4 @@
-"""The conjugate f*(y) = sup y·x - f(x) of a convex function of one number, its supporting lines and epigraph."""
+"""The conjugate f*(y) = sup y·x - f(x) of a scalar convex function, its supporting lines and epigraph."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ class Conjugate:
             value, x, open_side = self._search.supremum(y)
             point = np.where(value < np.inf, self._search.polish(y, x), np.copysign(np.inf, x))
             for i in np.flatnonzero((open_side != 0) & (value < np.inf)):
-                if not self._search.is_reached(y[i], x[i], int(open_side[i])):
+                if not self._search.is_reached(y[i], x[i], value[i], int(open_side[i])):
                     point[i] = open_side[i] * np.inf
         fields = (y, 0.0 - value, point, np.isfinite(point))
         return SupportingLine(*(_shaped(field[back], given) for field in fields))

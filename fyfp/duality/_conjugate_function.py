@@ -155,8 +155,11 @@ def survey(f: Function, hints: Floats) -> Survey:
     # Rounding could put two close points in the wrong order, and the maximum outside their bracket.
     keep = np.isin(x, _DOUBLINGS) & (np.minimum(x - lo, hi - x) > abs(x) / 8)
     ends = np.array([lo, hi])
+    end_values = f(ends)
+    # A function such as x·ln x, undefined at 0 but settled beside it, takes its limit there.
+    ends[(abs(ends) == _POWERS[0]) & np.isclose(f(2 * ends), end_values, rtol=1e-15, atol=1e-100)] = 0.0
     x, order = np.unique(np.append(x[keep], ends), return_index=True)
-    return Survey(x, np.append(values[keep], f(ends))[order], (left, right))
+    return Survey(x, np.append(values[keep], end_values)[order], (left, right))
 
 
 def _three_digit_numbers() -> Floats:

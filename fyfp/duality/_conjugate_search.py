@@ -82,7 +82,7 @@ class Search:
         rows, x, best = np.arange(len(y)), points.copy(), _sure_gain(y, points, point_values)
         for _ in range(_MAX_STEPS):
             trial = x + _GOLDEN * np.where(b - x > x - a, b - x, a - x)
-            live = (trial != x) & (best < np.inf)
+            live = (trial != x) & (a < trial) & (trial < b) & (best < np.inf)
             if not live.all():
                 rows, y, a, b, x, best, trial = (v[live] for v in (rows, y, a, b, x, best, trial))
             if not rows.size:
@@ -123,13 +123,15 @@ class Search:
                 error, limit = errors[i], float(estimates[i + 2])
         return limit
 
-    def is_reached(self, y: Floats, x: Floats, side: int) -> bool:
+    def is_reached(self, y: Floats, x: Floats, limit: Floats, side: int) -> bool:
         """Whether a gain that levels off towards one side gets to its limit, or only tends to it.
 
         Take the points where it is short by three amounts, each a thousandth of the last. They crowd
         together before a point that attains the limit, and stay apart along an asymptote.
         """
         value, noise = self._gain(y, np.array([x]))
+        if limit > value[0] + noise[0]:
+            return False
         behind = side * self.seen.x < side * x
         path = np.append(self.seen.x[behind][::side], x)
         gains = np.append(gain(y, self.seen.x, self.seen.values)[0][behind][::side], value)

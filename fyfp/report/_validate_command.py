@@ -23,7 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--only",
         type=lambda names: [name.strip() for name in names.split(",")],
         metavar="NAMES",
-        help="regularisers to check, such as logistic,sparsemax; 'special' is Lambert W and Wright omega",
+        help="regularisers to check, such as logistic,sparsemax; 'special' is Lambert W and Wright omega, "
+        "and 'duality' is fyfp.duality",
     )
 
 

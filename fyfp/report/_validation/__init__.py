@@ -19,6 +19,7 @@ from fyfp.calculus import Scaled
 from fyfp.regularizers._catalog import examples
 from fyfp.report._model import Report
 from fyfp.report._validation import _accuracy, _precompile, _theorems
+from fyfp.report._validation._duality import check_duality
 from fyfp.report._validation._sections import Sections
 from fyfp.report._validation._special import check_special
 from fyfp.report._validation._subject import Subject, Trial
@@ -26,6 +27,7 @@ from fyfp.testing._regimes import REGIMES, Case, cases
 from fyfp.testing._truth import DIGITS
 
 _SPECIAL = "special"
+_DUALITY = "duality"
 
 # Temperatures that are not powers of two, so that dividing the scores by them rounds.
 _TEMPERATURES = (0.3, 7.0)
@@ -33,7 +35,7 @@ _TEMPERATURES = (0.3, 7.0)
 
 def names() -> list[str]:
     """What a run can be restricted to."""
-    return [_SPECIAL, *dict.fromkeys(omega._name for omega in examples())]
+    return [_SPECIAL, *dict.fromkeys(omega._name for omega in examples()), _DUALITY]
 
 
 def validate(*, seed: int = 0, quick: bool = False, only: Collection[str] | None = None) -> Report:
@@ -43,7 +45,7 @@ def validate(*, seed: int = 0, quick: bool = False, only: Collection[str] | None
     sections = Sections()
     subjects = [subject for subject in _subjects() if subject.name in chosen]
     plans = [(subject, _plan(subject, seed, quick)) for subject in subjects]
-    steps = sum(len(plan) for _, plan in plans) + (_SPECIAL in chosen)
+    steps = sum(len(plan) for _, plan in plans) + (_SPECIAL in chosen) + (_DUALITY in chosen)
     layout = "{percentage:3.0f}%|{bar:24}| {elapsed}<{remaining} {desc}"
     with (
         _precompile.in_background(chosen),
@@ -63,6 +65,10 @@ def validate(*, seed: int = 0, quick: bool = False, only: Collection[str] | None
                 bar.update()
             for trials in zip(*done, strict=True):
                 _accuracy.check_batch(sections, trials)
+        if _DUALITY in chosen:
+            bar.set_description_str(_DUALITY)
+            check_duality(sections.duality, _rng(seed, _DUALITY), quick)
+            bar.update()
 
     command = [
         "fyfp validate",

@@ -66,6 +66,11 @@ class Sections:
             "keeps every class that y has (equality). Where y* drops one or does not exist, only the "
             "inequality is asked. The fast bound is checked against the oracle's (fast).",
         )
+        self.duality = Tally(
+            "Duality",
+            "The identities of fyfp.duality: conjugate pairs, Moreau's decomposition, Gordan's alternative, "
+            "weak and strong duality of logistic regression, and the exact rates on the game xy.",
+        )
 
     def finish(self) -> tuple[Section, ...]:
         """The sections in which something was checked."""
