@@ -86,7 +86,7 @@ def _slopes_to_try(f_star: Conjugate) -> Floats:
     x = np.linspace(max(lo, centre - 8), min(hi, centre + 8), 65)
     # Rounded, so that none falls within an ulp of an end of the conjugate's domain without being on it.
     own = np.array([float(f"{slope:.6g}") for slope in np.diff(f(x)) / np.diff(x)])
-    slopes = np.concatenate([np.arange(-80, 81) / 8, decades, -decades, own[np.isfinite(own)]])
+    slopes: Floats = np.concatenate([np.arange(-80, 81) / 8, decades, -decades, own[np.isfinite(own)]])
     return slopes if (f_star(slopes) < np.inf).any() else np.append(slopes, seen.secants()[:1])
 
 

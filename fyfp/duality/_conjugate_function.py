@@ -138,7 +138,7 @@ def survey(f: Function, hints: Floats) -> Survey:
     x = np.unique(np.clip(np.append(_DOUBLINGS, f.lo / 2 + f.hi / 2), f.lo, f.hi))
     x = x[np.isfinite(x)]
     values = f(x)
-    for extra in (lambda: hints, _three_digit_numbers):
+    for extra in (hints.copy, _three_digit_numbers):
         if values.min() == np.inf:
             more = np.setdiff1d(extra(), x)
             x, order = np.unique(np.append(x, more), return_index=True)
