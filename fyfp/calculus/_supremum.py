@@ -19,7 +19,7 @@ _MAX_CORNERS = 8
 
 
 class OptimalityWarning(UserWarning):
-    """A numerical supremum is not known to be attained, so the value is only a lower bound.
+    """A numerical optimum is not known to be attained, so a supremum is only a lower bound.
 
     The calls that return a `Solution` report this in its `gap` and `optimal`, and do not warn.
 

@@ -1,4 +1,4 @@
-"""Convex duality at work: conjugates, cones, dual logistic regression, saddle points, two-sample tests and GANs."""
+"""Convex duality at work: conjugates, cones, dual logistic regression, games, two-sample tests and GANs."""
 
 from fyfp.duality._cone import Cone
 from fyfp.duality._cone_margin import MaxMargin
