@@ -6,12 +6,20 @@ from fyfp.duality._conjugate import Conjugate, SupportingLine, conjugate, in_epi
 from fyfp.duality._conjugate_check import ConjugateCheck, check_conjugate
 from fyfp.duality._conjugate_discrete import biconjugate, legendre_transform
 from fyfp.duality._conjugate_pairs import ConjugatePair, conjugate_pairs
+from fyfp.duality._divergence import (
+    DivergenceEstimate,
+    conditional_mutual_information,
+    js_divergence,
+    kl_divergence,
+    mutual_information,
+)
 from fyfp.duality._game import Game
 from fyfp.duality._logistic import LogisticProblem
 from fyfp.duality._logistic_fit import LogisticFit, fit_logistic_dual
 from fyfp.duality._mixing import mixing
 from fyfp.duality._saddle import descent_ascent, extragradient
 from fyfp.duality._saddle_run import SaddleResult, Trajectory
+from fyfp.duality._sample_tests import SampleTestResult, independence_test, two_sample_test
 from fyfp.duality._version_space import VersionSpace
 
 __all__ = [
@@ -19,22 +27,30 @@ __all__ = [
     "Conjugate",
     "ConjugateCheck",
     "ConjugatePair",
+    "DivergenceEstimate",
     "Game",
     "LogisticFit",
     "LogisticProblem",
     "MaxMargin",
     "SaddleResult",
+    "SampleTestResult",
     "SupportingLine",
     "Trajectory",
     "VersionSpace",
     "biconjugate",
     "check_conjugate",
+    "conditional_mutual_information",
     "conjugate",
     "conjugate_pairs",
     "descent_ascent",
     "extragradient",
     "fit_logistic_dual",
     "in_epigraph",
+    "independence_test",
+    "js_divergence",
+    "kl_divergence",
     "legendre_transform",
     "mixing",
+    "mutual_information",
+    "two_sample_test",
 ]

@@ -1,0 +1,141 @@
+"""Discriminators: functions trained to return the log density ratio log(p_x/p_y) of two samples."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.special import expit, log_expit, logit, softmax
+
+from fyfp._extras import require
+from fyfp._kernels import Floats
+from fyfp.duality._discriminator_features import Scaler, feature_maps
+
+Discriminator: TypeAlias = Callable[[Floats], Floats]
+
+MAX_FEATURES = 1024
+PENALTIES = 8.0 ** np.arange(1, -8, -1)  # On the summed loss, for features of total variance 1.
+NEWTON_STEPS = 30
+CHUNK = 4096
+
+
+def train(
+    x: Floats, y: Floats, classifier: Any, rng: np.random.Generator, *, calibrate: bool = True
+) -> Discriminator:
+    """Learn to tell x from y. Without `calibrate`, a classifier's scores need only be higher on x."""
+    order = rng.permutation(len(x) + len(y))
+    rows, labels = np.vstack([x, y])[order], (order < len(x)).astype(np.float64)
+    if classifier is None:
+        score = _default(rows, labels, rng)
+    else:
+        score = _plugged_in(rows, labels, classifier, rng, calibrate)
+    return lambda new: np.concatenate([score(new[i : i + CHUNK]) for i in range(0, len(new), CHUNK)])
+
+
+def _default(rows: Floats, labels: Floats, rng: np.random.Generator) -> Discriminator:
+    """Logistic regressions on several feature maps, averaged by their leave-one-out likelihoods."""
+    if rows.shape[1] > MAX_FEATURES:
+        raise ValueError(
+            f"The samples have {rows.shape[1]} features, and the default discriminator takes at most "
+            f"{MAX_FEATURES}. Reduce them first, or pass a classifier."
+        )
+    scaler = Scaler(rows)
+    if not len(scaler.varying):
+        return lambda new: np.zeros(len(new))
+    coordinates = scaler(rows)
+    maps = list(feature_maps(coordinates, labels, rng))
+    fits = [_logistic(each.features(coordinates), labels) for each in maps]
+    weights = softmax([fit.likelihood - each.cost for fit, each in zip(fits, maps, strict=True)])
+
+    def score(new: Floats) -> Floats:
+        z = scaler(new)
+        kept = np.flatnonzero(weights > 0.01)
+        return np.asarray(weights[kept] @ [fits[k](maps[k].features(z)) for k in kept] / weights[kept].sum())
+
+    return score
+
+
+class _Fit(NamedTuple):
+    slopes: Floats
+    intercept: float
+    likelihood: float  # The log-likelihood of the labels, each left out of its own fit.
+
+    def __call__(self, features: Floats) -> Floats:
+        return features @ self.slopes + self.intercept
+
+
+def _logistic(features: Floats, labels: Floats) -> _Fit:
+    """Ridge logistic regression, with the penalty that has the best leave-one-out likelihood.
+
+    The Hessian of Newton's method gives every row's leave-one-out score without refitting, which
+    scikit-learn's solvers do not offer. A fit is judged by that score alone, so it need not be exact.
+    """
+    mean, scale = features.mean(axis=0), np.sqrt(features.var(axis=0).sum()) or 1.0
+    design = np.column_stack([(features - mean) / scale, np.ones(len(labels))])
+    # With the prior log odds as an offset, what is fitted is the log density ratio at any sample sizes.
+    offset, signs = logit(labels.mean()), 2 * labels - 1
+    theta, best = np.zeros(design.shape[1]), _Fit(np.zeros(len(mean)), 0.0, -np.inf)
+    for l2 in PENALTIES:
+        theta, inverse = _newton(design, signs, offset, np.r_[np.full(len(mean), l2), 1e-3], theta)
+        margins = signs * (design @ theta + offset)
+        alpha, reach = expit(-margins), np.einsum("ij,ij->i", design @ inverse, design)
+        leverage = reach * alpha * (1 - alpha)
+        likelihood = log_expit(margins - reach * alpha / (1 - leverage).clip(1e-9)).sum()
+        gain = likelihood - best.likelihood
+        if gain > 0:
+            best = _Fit(theta[:-1] / scale, theta[-1] - mean @ theta[:-1] / scale, likelihood)
+        # Stop once the fit is plainly overfitting, or the penalty no longer holds anything back.
+        if gain < -1.5 or (gain < 0.5 and leverage.sum() > 0.9 * len(theta)):
+            break
+    return best
+
+
+def _newton(design: Floats, signs: Floats, offset: float, l2: Floats, theta: Floats) -> tuple[Floats, Floats]:
+    """Minimise the summed, penalised loss to about 0.05 nats. Also return the inverse Hessian."""
+
+    def objective(theta: Floats) -> float:
+        return float(l2 @ theta**2 / 2 - log_expit(signs * (design @ theta + offset)).sum())
+
+    value = objective(theta)
+    for _ in range(NEWTON_STEPS):
+        alpha = expit(-signs * (design @ theta + offset))
+        weighted = design * np.sqrt(alpha * (1 - alpha))[:, None]
+        inverse = np.linalg.inv(weighted.T @ weighted + np.diag(l2))
+        force = (signs * alpha) @ design - l2 * theta
+        step = inverse @ force
+        for size in 0.5 ** np.arange(20):
+            if (trial := objective(theta + size * step)) <= value:
+                theta, value = theta + size * step, trial
+                break
+        if step @ force < 0.1:
+            break
+    return theta, inverse
+
+
+def _plugged_in(
+    rows: Floats, labels: Floats, classifier: Any, rng: np.random.Generator, calibrate: bool
+) -> Discriminator:
+    """A copy of a scikit-learn classifier, its scores turned into log ratios by Platt scaling."""
+    base = require("sklearn.base", "learn")
+    methods = [
+        name for name in ("decision_function", "predict_proba", "predict") if hasattr(classifier, name)
+    ]
+    if isinstance(classifier, type) or not (methods and hasattr(classifier, "get_params")):
+        raise TypeError(
+            f"classifier must be a scikit-learn classifier such as LogisticRegression(), not {classifier!r}."
+        )
+    model, method, classes = base.clone(classifier), methods[0], labels.astype(int)
+    unseeded = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
+    model.set_params(**{name: int(rng.integers(2**31)) for name in unseeded})
+
+    def as_score(output: Floats) -> Floats:
+        if method == "predict_proba":  # Trees and neighbours give probabilities of exactly 0 and 1.
+            return np.asarray(logit(output[:, 1].astype(np.float64).clip(1e-4, 1 - 1e-4)))
+        return output.astype(np.float64).ravel()
+
+    platt = _Fit(np.ones(1), 0.0, 0.0)
+    if calibrate:
+        selection = require("sklearn.model_selection", "learn")
+        held_out = selection.cross_val_predict(model, rows, classes, cv=3, method=method)
+        platt = _logistic(as_score(held_out)[:, None], labels)
+    model.fit(rows, classes)
+    return lambda new: platt(as_score(getattr(model, method)(new))[:, None])
