@@ -176,7 +176,7 @@ class Scaled(Regularizer):
 
 def unscaled(omega: Regularizer) -> tuple[Any, float]:
     """The regulariser inside any `Scaled`, and the overall temperature."""
-    temperature = 1.0
-    while isinstance(omega, Scaled):
-        omega, temperature = omega.omega, temperature * omega.temperature
-    return omega, temperature
+    if not isinstance(omega, Scaled):
+        return omega, 1.0
+    inner, temperature = unscaled(omega.omega)
+    return inner, temperature * omega.temperature
