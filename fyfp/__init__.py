@@ -30,13 +30,14 @@ __all__ = [
 __all__ += regularizers.__all__
 
 # These bring in mpmath, plotting or an extra, so they are imported on first use.
-_LAZY = ("duality", "learn", "oracle", "testing")
+_LAZY = ("duality", "learn", "oracle", "plot", "testing")
 
 
 if TYPE_CHECKING:
     from fyfp import duality as duality
     from fyfp import learn as learn
     from fyfp import oracle as oracle
+    from fyfp import plot as plot
     from fyfp import testing as testing
     from fyfp.report._explain import explain
 else:

@@ -1,0 +1,110 @@
+"""Links and losses as functions of one score."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from fyfp._arrays import real_array
+from fyfp.losses import FenchelYoung, Fitzpatrick
+from fyfp.plot._canvas import BLUE, INK, RED, gaps, interval, legend, panel, spell, style
+from fyfp.plot._example import Line, example, name, on_simplex
+from fyfp.regularizers._base import Regularizer
+
+
+def _scores_in_view(omega: Regularizer, xlim: ArrayLike) -> tuple[float, float]:
+    """The range of scores, stopping short of any pole of the link."""
+    lo, hi = interval(xlim, "xlim")
+    limit = omega._score_limit
+    if lo >= limit:
+        raise ValueError(f"{name(omega)} needs scores below {limit:g}: pass an xlim that has some.")
+    return lo, hi if hi < limit else limit - (limit - lo) / 40
+
+
+def link(*omegas: Regularizer, xlim: ArrayLike = (-4.0, 4.0), ax: Axes | None = None) -> Axes:
+    """The links ∇Ω* of one or more regularisers, as functions of one score.
+
+    On the simplex the curve is the first of two classes, at the scores (s, 0).
+
+    Parameters
+    ----------
+    *omegas : Regularizer
+    xlim : (lo, hi)
+        The range of scores to show.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = fyfp.plot.link(fyfp.Shannon(), fyfp.SimplexQuadratic())
+    """
+    if not omegas:
+        raise TypeError("link needs at least one regulariser, such as fyfp.Shannon().")
+    lines = [Line(omega) for omega in omegas]
+    graphs = [line.graph(*_scores_in_view(line.omega, xlim)) for line in lines]
+
+    ax = panel(ax)
+    for omega, (s, p) in zip(omegas, graphs, strict=True):
+        ax.plot(s, gaps(p), **style(len(ax.lines)), linewidth=2, label=name(omega))
+    if all(line.simplex for line in lines):
+        ax.set(xlabel="score s, with θ = (s, 0)", ylabel="first class's share")
+    else:
+        ax.set(xlabel="score θ", ylabel="prediction")
+    ax.set_title("The link ∇Ω*")
+    legend(ax)
+    return ax
+
+
+def losses(
+    omega: Regularizer,
+    y: ArrayLike,
+    theta: ArrayLike | None = None,
+    *,
+    xlim: ArrayLike = (-4.0, 4.0),
+    ax: Axes | None = None,
+) -> Axes:
+    """The Fitzpatrick loss under the Fenchel-Young loss, with Proposition 8's bound, as the first score moves.
+
+    Parameters
+    ----------
+    omega : Regularizer
+    y : array_like
+        One target, as a loss takes it.
+    theta : array_like, optional
+        One row of scores. The first runs over `xlim` and the others stay. The default is zeros, and two
+        classes if `y` is a class index.
+    xlim : (lo, hi)
+        The range of the first score.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = fyfp.plot.losses(fyfp.SimplexQuadratic(), [0.7, 0.3])
+    """
+    if theta is None:
+        theta = np.zeros(real_array(y, "y").shape[-1:] or 1 + on_simplex(omega))
+    target, scores = example(omega, y, theta)
+    s = np.linspace(*_scores_in_view(omega, xlim), 201)
+    rows = np.column_stack([s, np.tile(scores[1:], (len(s), 1))])
+    fitzpatrick = Fitzpatrick(omega)
+    fy, fp = FenchelYoung(omega)(target, rows), fitzpatrick(target, rows)
+    if not np.isfinite(fp).any():
+        raise ValueError(f"the losses are +∞ all along θ = {spell(scores)}: pass other scores as theta.")
+    bound = fitzpatrick.lower_bound(target, rows)
+
+    ax = panel(ax)
+    ax.plot(s, gaps(fy), "--", color=BLUE, linewidth=2, label="Fenchel-Young")
+    ax.plot(s, gaps(fp), "-", color=RED, linewidth=2, label="Fitzpatrick")
+    ax.plot(s, gaps(bound), ":.", color=INK, linewidth=1.2, markevery=10, label="Proposition 8's bound")
+    xlabel = "score θ" if len(scores) == 1 else f"first score θ₁, with the rest at {spell(scores[1:])}"
+    ax.set(xlabel=xlabel, ylabel="loss", title=f"{name(omega)}, y = {spell(target)}")
+    legend(ax, columns=3)
+    return ax

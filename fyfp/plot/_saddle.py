@@ -1,0 +1,92 @@
+"""The paths that saddle-point solvers take."""
+
+import operator
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from fyfp._kernels import Floats
+from fyfp.duality import SaddleResult
+from fyfp.plot._canvas import INK, Panels, around, dot, legend, marker, panels, style
+
+_VIEW = 3.0  # A run that gets this many times farther out than any start or solution has left the picture.
+
+
+def _path(run: SaddleResult, x: Floats, y: Floats, entries: tuple[int, int]) -> Floats:
+    """The chosen entries, with axes (player, snapshot, copy)."""
+    columns = []
+    for player, snapshots, entry in zip("xy", (x, y), entries, strict=True):
+        flat = snapshots.reshape(len(snapshots), 1 if run.p is None else snapshots.shape[1], -1)
+        if not 0 <= operator.index(entry) < flat.shape[2]:
+            raise ValueError(f"entries asks for {player}[{entry}], but {player} has size {flat.shape[2]}.")
+        columns.append(flat[:, :, entry])
+    return np.array(columns)
+
+
+def trajectories(
+    runs: SaddleResult | Mapping[str, SaddleResult],
+    *,
+    entries: tuple[int, int] = (0, 0),
+    axes: Iterable[Axes] | None = None,
+) -> Panels:
+    """The paths of saddle-point solvers in the plane of the two players, beside their residuals.
+
+    A path joins a run's snapshots, so give the solver enough `snapshots` to keep every step. A run that
+    flies off leaves the view. Running averages are thin lines, and `mixing` has a path for each copy.
+
+    Parameters
+    ----------
+    runs : SaddleResult or mapping of str to SaddleResult
+        One run, or several by name.
+    entries : (int, int)
+        Which entry of x and which of y to show, if they are arrays.
+    axes : pair of Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    (Axes, Axes)
+        The panels of the paths and of the residuals.
+
+    Examples
+    --------
+    >>> from fyfp.duality import Game, extragradient
+    >>> left, right = fyfp.plot.trajectories(extragradient(Game.xy(), rate=0.3, max_iter=90))
+    """
+    named = runs if isinstance(runs, Mapping) else {"run": runs}
+    if not named or not all(isinstance(run, SaddleResult) for run in named.values()):
+        raise TypeError("runs must be what a saddle-point solver returns, or a dict of those by name.")
+    if np.shape(entries) != (2,):
+        raise ValueError(f"entries is {entries!r}: give a pair, with one index into x and one into y.")
+    paths = [_path(run, run.trajectory.x, run.trajectory.y, entries) for run in named.values()]
+    solved = [path for path, run in zip(paths, named.values(), strict=True) if run.status == "converged"]
+    reach = _VIEW * max(1.0, *(abs(path).max() for path in solved + [path[:, 0] for path in paths]))
+    points = np.hstack([path.reshape(2, -1) for path in paths])
+    in_view = points[:, abs(points).max(axis=0) <= reach]
+
+    left, right = panels(axes)
+    for i, ((name, run), path) in enumerate(zip(named.items(), paths, strict=True)):
+        look, trace = style(i), run.trajectory
+        # Matplotlib leaves out of a legend any label that starts with an underscore.
+        label = f"{name}: {run.status}".replace("_", " _", str(name).startswith("_"))
+        left.plot(*path, **look)[0].set_label(label)
+        dot(left, path[0, -1], path[1, -1], marker(i), look["color"])
+        if trace.x_average is not None and trace.y_average is not None:
+            average = _path(run, trace.x_average, trace.y_average, entries)
+            left.plot(*average, **look, linewidth=0.7)[0].set_label(f"{label} (average)")
+        right.plot(trace.steps, trace.residual, **look, marker=marker(i), markevery=[-1], label=label)
+    starts = np.hstack([path[:, 0] for path in paths])
+    dot(left, starts[0], starts[1], "*", INK, "start")
+    first = next(iter(named.values()))
+    x, y = (
+        f"{p}[{i}]" if z.size > 1 else p for p, z, i in zip("xy", (first.x, first.y), entries, strict=True)
+    )
+    left.set(xlim=around(in_view[0], 0.08), ylim=around(in_view[1], 0.08), title="The players' path")
+    left.set(xlabel=f"{x}, which minimises", ylabel=f"{y}, which maximises")
+    if any((run.trajectory.residual > 0).any() for run in named.values()):
+        right.set_yscale("log")
+    right.set(xlabel="step", ylabel="residual", title="The slope that is left to follow")
+    legend(left, columns=1 + (len(named) > 3))
+    legend(right, columns=1 + (len(named) > 3))
+    return left, right

@@ -1,0 +1,125 @@
+"""Links and losses on the simplex of three classes."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from fyfp._arrays import real_array, refuse
+from fyfp._kernels import Floats
+from fyfp.losses import Loss
+from fyfp.plot._canvas import INK, RED, dot, legend, panel, spell, style
+from fyfp.plot._example import name, on_simplex
+from fyfp.regularizers._base import Regularizer
+
+CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.5, 0.75**0.5]])
+
+
+def _require_simplex(omega: Regularizer) -> None:
+    if not on_simplex(omega):
+        raise ValueError(
+            f"the targets of {name(omega)} are not on the simplex. Draw it with plot.link or plot.losses."
+        )
+
+
+def _triangle(ax: Axes, title: str) -> None:
+    ax.fill(*CORNERS.T, fill=False, edgecolor=INK, linewidth=0.8)
+    for corner, vertex, shift in zip(CORNERS, np.eye(3), (-13, -13, 7), strict=True):
+        ax.annotate(spell(vertex), corner, xytext=(0, shift), textcoords="offset points", ha="center")
+    ax.set(xlim=(-0.12, 1.12), ylim=(-0.08, 0.95), aspect="equal", title=title)
+    ax.set_axis_off()
+
+
+def _lattice(n: int) -> Floats:
+    return np.array([(i, j, n - i - j) for i in range(n + 1) for j in range(n + 1 - i)]) / n
+
+
+def simplex_link(
+    omega: Regularizer, *, radii: ArrayLike = (0.5, 1.0, 2.0, 4.0), ax: Axes | None = None
+) -> Axes:
+    """Where the link sends circles of scores, on the simplex of three classes.
+
+    The circles are ‖θ‖ = r among the scores that sum to 0. A sparse link flattens the large ones against
+    the edges, and softmax never reaches an edge.
+
+    Parameters
+    ----------
+    omega : Regularizer
+        One whose targets are on the simplex.
+    radii : array_like
+        The circles' radii.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = fyfp.plot.simplex_link(fyfp.SimplexQuadratic())
+    """
+    _require_simplex(omega)
+    sizes = real_array(radii, "radii").astype(np.float64).ravel()
+    refuse(~((sizes > 0) & (sizes < np.inf)), sizes, "radii", "a radius must be positive and finite.")
+    if not sizes.size:
+        raise ValueError("radii is empty: give at least one radius.")
+    angle = np.linspace(0, 2 * np.pi, 181)[:, None]
+    circle = np.sqrt(2 / 3) * np.cos(angle - 2 * np.pi / 3 * np.arange(3))
+    images = omega.link(sizes[:, None, None] * circle) @ CORNERS
+
+    ax = panel(ax)
+    _triangle(ax, f"The link of {name(omega)}")
+    for i, (radius, image) in enumerate(zip(sizes, images, strict=True)):
+        ax.plot(*image.T, **style(i), linewidth=2, label=f"‖θ‖ = {radius:g}")
+    legend(ax, drop=2)
+    return ax
+
+
+def simplex_loss(loss: Loss, theta: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """Contours of a loss over every target of three classes, for fixed scores.
+
+    The loss is zero at the link of the scores, which is marked.
+
+    Parameters
+    ----------
+    loss : Loss
+        One whose targets are on the simplex.
+    theta : array_like of shape (3,)
+        The scores.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = fyfp.plot.simplex_loss(fyfp.get_loss("fp_logistic"), [1.0, 0.0, -0.5])
+    """
+    if not isinstance(loss, Loss):
+        raise TypeError(f"loss is {loss!r}: pass one such as fyfp.get_loss('fp_logistic').")
+    _require_simplex(loss.omega)
+    scores = real_array(theta, "theta")
+    if scores.shape != (3,):
+        raise ValueError(
+            f"theta has shape {scores.shape}, but the triangle shows three classes: give 3 scores."
+        )
+    refuse(~np.isfinite(scores), scores, "theta", "the contours need finite scores.")
+    targets = _lattice(48)
+    values, prediction = loss(targets, scores), loss.omega.link(scores)
+    if not np.isfinite(values).all():
+        raise ValueError(f"{loss.name} is infinite on part of the simplex, so it has no contours there.")
+    levels = np.asarray(MaxNLocator(9).tick_values(0, values.max() or 1.0))
+
+    ax = panel(ax)
+    across, up = (targets @ CORNERS).T
+    ax.tricontourf(across, up, values, levels=levels, cmap="Blues", vmax=1.8 * levels[-1])
+    contours = ax.tricontour(across, up, values, levels=levels[1:], colors=INK, linewidths=0.6)
+    ax.clabel(contours, fontsize=8, fmt="%g")
+    spot = prediction @ CORNERS
+    dot(ax, spot[0], spot[1], "*", RED, f"loss 0 at the link, y = {spell(prediction)}")
+    _triangle(ax, f"{loss.name}(y, θ) at θ = {spell(scores)}")
+    legend(ax, drop=2)
+    return ax
