@@ -14,6 +14,8 @@ from fyfp.duality._divergence import (
     mutual_information,
 )
 from fyfp.duality._game import Game
+from fyfp.duality._gan import GAN, GANFit
+from fyfp.duality._gan_modes import GANDiagnostics
 from fyfp.duality._logistic import LogisticProblem
 from fyfp.duality._logistic_fit import LogisticFit, fit_logistic_dual
 from fyfp.duality._mixing import mixing
@@ -23,11 +25,14 @@ from fyfp.duality._sample_tests import SampleTestResult, independence_test, two_
 from fyfp.duality._version_space import VersionSpace
 
 __all__ = [
+    "GAN",
     "Cone",
     "Conjugate",
     "ConjugateCheck",
     "ConjugatePair",
     "DivergenceEstimate",
+    "GANDiagnostics",
+    "GANFit",
     "Game",
     "LogisticFit",
     "LogisticProblem",
