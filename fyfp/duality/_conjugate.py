@@ -59,6 +59,10 @@ class Conjugate:
                 "which it is, or sample it and use legendre_transform, which takes any function."
             )
 
+    def __repr__(self) -> str:
+        f = self._search.f
+        return f"<Conjugate of {getattr(f.f, '__name__', None) or repr(f.f)} on ({f.lo}, {f.hi})>"
+
     @np.errstate(all="ignore")
     def __call__(self, slopes: ArrayLike) -> Floats:
         """f*(y), which is +∞ where the supremum is unbounded."""
@@ -99,7 +103,7 @@ def conjugate(f: Callable[[Any], Any], domain: ArrayLike = WHOLE_LINE) -> Conjug
     ----------
     f : callable
         A convex function of one number, which need not be smooth or take arrays. It counts as +∞ wherever
-        it returns NaN or raises a ValueError or an ArithmeticError.
+        its value is not finite, or it raises a ValueError or an ArithmeticError.
     domain : (lo, hi), optional
         The interval outside which f is +∞ and is never called. The default is the whole line.
 
@@ -137,4 +141,10 @@ def in_epigraph(
     heights = real_array(t, "t")
     refuse(np.isnan(heights), heights, "t", "replace it with a number.")
     values = Function(f, domain).raw(finite_array(x, "x"))
+    try:
+        np.broadcast_shapes(values.shape, heights.shape)
+    except ValueError:
+        raise ValueError(
+            f"x has shape {values.shape} and t has shape {heights.shape}: they must match or broadcast."
+        ) from None
     return np.asarray((heights >= values) & (values < np.inf))[()]

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fyfp._arrays import real_parameter
 from fyfp._kernels import Array, Floats
 from fyfp.duality._conjugate import Conjugate
-from fyfp.duality._conjugate_function import WHOLE_LINE, Function, finite_array
+from fyfp.duality._conjugate_function import WHOLE_LINE, Function, boundary, finite_array
+from fyfp.duality._saddle_options import nonnegative
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ConjugateCheck:
     """The verdict of `check_conjugate`. It is true if the candidate is right, and prints as an explanation.
 
@@ -43,7 +43,7 @@ class ConjugateCheck:
     def __bool__(self) -> bool:
         return self.correct
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         if self.correct:
             return f"Right at all {len(self.slopes)} slopes tried."
         lines = [f"Wrong at {self.wrong.sum()} of {len(self.slopes)} slopes tried."]
@@ -77,7 +77,7 @@ class ConjugateCheck:
 
 
 @np.errstate(all="ignore")
-def _slopes_to_try(f_star: Conjugate) -> Floats:
+def _slopes_to_try(f_star: Conjugate, formula: Function) -> Floats:
     """Round numbers, where mistakes at an end of the domain show, and slopes that f really has."""
     seen, f = f_star._search.seen, f_star._search.f
     decades = 10.0 ** np.arange(-6, 3)
@@ -86,8 +86,27 @@ def _slopes_to_try(f_star: Conjugate) -> Floats:
     x = np.linspace(max(lo, centre - 8), min(hi, centre + 8), 65)
     # Rounded, so that none falls within an ulp of an end of the conjugate's domain without being on it.
     own = np.array([float(f"{slope:.6g}") for slope in np.diff(f(x)) / np.diff(x)])
-    slopes: Floats = np.concatenate([np.arange(-80, 81) / 8, decades, -decades, own[np.isfinite(own)]])
-    return slopes if (f_star(slopes) < np.inf).any() else np.append(slopes, seen.secants()[:1])
+    own = own[np.isfinite(2 * own)]
+    steeper = 2 * np.array([own.min(initial=0.0), own.max(initial=0.0)])
+    slopes = np.concatenate([np.arange(-80, 81) / 8, decades, -decades, own, steeper])
+    if not (f_star(slopes) < np.inf).any():
+        slopes = np.append(slopes, seen.secants()[:1])
+    slopes = np.append(slopes, _beside_ends(formula, np.unique(slopes)))
+    # Where float64 gives out, in the formula or at the paired point, a right formula would look wrong.
+    given = formula(slopes)
+    spoilt = [v > 1e200 and (v < np.inf or formula.overflows(y)) for y, v in zip(slopes, given, strict=True)]
+    return np.asarray(slopes if all(spoilt) else slopes[~np.array(spoilt)])
+
+
+def _beside_ends(formula: Function, slopes: Floats) -> list[float]:
+    """A slope on each side of each end of the formula's domain. If that end is misplaced, one is wrong."""
+    finite, beside = formula(slopes) < np.inf, []
+    for i in np.flatnonzero(finite[1:] != finite[:-1]):
+        inside, outside = slopes[[i, i + 1] if finite[i] else [i + 1, i]]
+        end = boundary(lambda y: formula(y) < np.inf, inside, outside)[0]
+        step = 1e-4 * max(abs(end), 0.01)
+        beside += [float(f"{y:.6g}") for y in (end - step, end + step)]
+    return beside
 
 
 def check_conjugate(
@@ -108,7 +127,8 @@ def check_conjugate(
         The formula. Where it is undefined it counts as +∞, except that the limit stands in at the very
         end of its domain, as for y·ln y at 0.
     slopes : array_like, optional
-        Where to compare. The default is about 200 round numbers and slopes of f.
+        Where to compare. The default is about 200 round numbers, slopes of f, and slopes beside the ends of
+        the formula's domain.
     tol : float, optional
         The difference allowed, as a share of 1 + abs(f*(y)).
 
@@ -120,10 +140,9 @@ def check_conjugate(
     Wrong at 2 of 4 slopes tried.
     From y = 2 to 3 it is finite, but the supremum is unbounded: f*(2) is inf, not 0.
     """
-    if not 0 <= real_parameter(tol, "tol") < np.inf:
-        raise ValueError(f"tol is {tol}: it must be finite and not negative.")
+    tol = nonnegative(tol, "tol")
     f_star, formula = Conjugate(f, domain=domain), Function(candidate, name="candidate")
-    y = np.unique(_slopes_to_try(f_star) if slopes is None else finite_array(slopes, "slopes"))
+    y = np.unique(_slopes_to_try(f_star, formula) if slopes is None else finite_array(slopes, "slopes"))
     if not y.size:
         raise ValueError("slopes is empty: give at least one, or leave it out.")
     expected, given = f_star(y), formula.raw(y)

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fyfp._arrays import real_array, refuse
+from fyfp._arrays import real_array
 from fyfp._kernels import Array, Floats
+from fyfp.duality._cone_data import finite
 
 WHOLE_LINE = (-math.inf, math.inf)
 
@@ -23,13 +24,13 @@ _DOUBLINGS = np.concatenate([-_POWERS[::-1], [0.0], _POWERS])
 
 # Past this a square overflows, and an end of the finite values is put down to that whatever NumPy reports.
 _FAR = 1e150
+# Here eˣ overflows, which a compiled routine such as expit does not report.
+_EXP_LIMIT = math.log(np.finfo(np.float64).max)
 
 
 def finite_array(value: ArrayLike, name: str) -> Floats:
     """A float64 copy of `value`, which must be finite."""
-    array = real_array(value, name).astype(np.float64)
-    refuse(~np.isfinite(array), array, name, "it must be a finite number.")
-    return array
+    return finite(value, name).copy()
 
 
 class Function:
@@ -143,15 +144,15 @@ def survey(f: Function, hints: Floats) -> Survey:
             more = np.setdiff1d(extra(), x)
             x, order = np.unique(np.append(x, more), return_index=True)
             values = np.append(values, f(more))[order]
-    finite = np.flatnonzero(values < np.inf)
-    if not finite.size:
+    found = np.flatnonzero(values < np.inf)
+    if not found.size:
         raise ValueError(
             f"f is not finite at any point tried in ({f.lo}, {f.hi}). "
             "If it is finite only on a short interval, pass that as domain=(lo, hi)."
         ) from f.error
-    lo, left = _end(f, x, finite[0], -1)
-    hi, right = _end(f, x, finite[-1], 1)
-    x, values = x[finite], values[finite]
+    lo, left = _end(f, x, found[0], -1)
+    hi, right = _end(f, x, found[-1], 1)
+    x, values = x[found], values[found]
     # Rounding could put two close points in the wrong order, and the maximum outside their bracket.
     keep = np.isin(x, _DOUBLINGS) & (np.minimum(x - lo, hi - x) > abs(x) / 8)
     ends = np.array([lo, hi])
@@ -177,11 +178,22 @@ def _end(f: Function, x: Floats, last: int, side: int) -> tuple[float, bool]:
     else:
         bound = float(x[last + side])
     inside, outside = boundary(lambda points: f(points) < np.inf, float(x[last]), bound)
-    if side * inside > 0 and (abs(inside) > _FAR or (f.overflows(outside) and not f.overflows(inside))):
+    if side * inside > 0 and _underflows(f, inside):
+        return inside * (15 / 16), True  # eˣ is subnormal over the last twentieth of the way to 0.
+    far = abs(inside) > _FAR or math.isclose(abs(inside), _EXP_LIMIT, rel_tol=1e-14)
+    if side * inside > 0 and (far or (f.overflows(outside) and not f.overflows(inside))):
         # Step back, so that slope·x does not overflow where f(x) only just fails to.
         back = inside * (1 - 2.0**-20)
         return (back if f(np.array([back]))[0] < np.inf else inside), True
     return inside, False
+
+
+def _underflows(f: Function, end: float) -> bool:
+    """Whether f ends in a staircase, as ln(eˣ) does while eˣ runs out of digits. No convex function does."""
+    values = f(end * (1 - np.arange(64) * 2.0**-14))
+    if not np.isfinite(values).all() or values[0] != values[1]:
+        return False
+    return bool(np.diff(values, 2).min() < -1e-6 * (1 + abs(values).max()))
 
 
 def concavity(f: Function, seen: Survey) -> float | None:
@@ -190,9 +202,9 @@ def concavity(f: Function, seen: Survey) -> float | None:
     centre = np.clip(0.0, lo, hi)
     even = np.unique(np.linspace(max(lo, centre - 16), min(hi, centre + 16), 257))
     even_values = f(even)
-    finite = even_values < np.inf
-    scale = 1 + (np.median(abs(even_values[finite])) if finite.any() else 0.0)
-    for x, values in ((even[finite], even_values[finite]), (seen.x, seen.values)):
+    inside = even_values < np.inf
+    scale = 1 + (np.median(abs(even_values[inside])) if inside.any() else 0.0)
+    for x, values in ((even[inside], even_values[inside]), (seen.x, seen.values)):
         weight = (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
         excess = values[1:-1] - ((1 - weight) * values[:-2] + weight * values[2:])
         # The terms inside f may be far larger than its value, hence the allowance that grows with x.

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy import inf
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 
 import fyfp
 from fyfp.duality import conjugate, in_epigraph
@@ -193,3 +194,31 @@ def test_epigraph():
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("lib", [np, math])
+@pytest.mark.parametrize(("a", "b"), [(1, 2), (3, 5), (-2, -1), (0.01, 0.02)])
+def test_underflow_is_not_the_end_of_the_domain(lib, a, b):
+    f_star = conjugate(lambda x: lib.log(lib.exp(a * x) + lib.exp(b * x)))
+    margin = (b - a) / 1000
+    slopes = [a - margin, a, (a + b) / 2, b, b + margin]
+    assert_allclose(f_star(slopes), [inf, 0, -math.log(2), 0, inf], atol=1e-10)
+
+
+def test_unreported_overflow_is_not_the_end_of_the_domain():
+    f_star = conjugate(lambda x: -np.log(expit(x)))
+    assert_allclose(f_star([-1.1, -1, -0.5]), [inf, 0, -math.log(2)], atol=1e-10)
+
+
+def test_a_wall_stays_one_where_f_is_flat_or_underflows():
+    assert_allclose(conjugate(lambda x: np.exp(-x) if x <= 1000 else inf)(2), 2000)
+    assert_allclose(conjugate(lambda x: max(0, 2.999 - x) if x <= 3 else inf)(2), 6)
+
+
+def test_repr_names_the_function():
+    assert repr(conjugate(math.exp, domain=(0, 1))) == "<Conjugate of exp on (0.0, 1.0)>"
+
+
+def test_epigraph_names_shapes_that_do_not_match():
+    with pytest.raises(ValueError, match=r"x has shape \(2,\) and t has shape \(3,\)"):
+        in_epigraph(abs, [1, 2], [1, 2, 3])

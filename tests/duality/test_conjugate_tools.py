@@ -14,7 +14,7 @@ PAIRS = conjugate_pairs()
 @pytest.mark.parametrize("name", PAIRS)
 def test_closed_forms_match_the_numerical_transform(name):
     pair, y = PAIRS[name], np.array([[-20, -1, -1e-3, 0, 1e-3], [0.5, 0.9, 1, 3, 20]])
-    line = conjugate(pair.function, pair.domain).supporting_line(y)
+    line = conjugate(pair.function, domain=pair.domain).supporting_line(y)
     assert_allclose(-line.intercept, pair.conjugate(y), rtol=1e-13, atol=1e-15)
     assert_allclose(line.point, pair.point(y), rtol=1e-9, atol=1e-7)
 
@@ -101,3 +101,19 @@ def test_mistakes_are_named(f, candidate, words):
     verdict = check_conjugate(f, candidate)
     assert not verdict
     assert words in str(verdict)
+
+
+@pytest.mark.parametrize("slope", [1 / 3, 1, 50, 5000])
+@pytest.mark.parametrize("factor", [0.999, 1, 1.001, 1.8, inf])
+def test_a_misplaced_end_of_the_domain_is_found(slope, factor):
+    verdict = check_conjugate(lambda x: slope * abs(x), lambda y: 0 if abs(y) <= factor * slope else inf)
+    assert bool(verdict) == (factor == 1)
+    assert repr(verdict).startswith("Right" if factor == 1 else "Wrong")
+
+
+@pytest.mark.parametrize("k", [10, 100])
+def test_a_right_formula_that_overflows_is_right(k):
+    assert check_conjugate(lambda x: x * np.log(x) / k, lambda y: np.exp(k * y - 1) / k)
+    assert check_conjugate(
+        lambda x: (x * np.log(x) + (1 - x) * np.log(1 - x)) / k, lambda y: math.log(1 + math.exp(k * y)) / k
+    )
