@@ -1,16 +1,15 @@
 """Polyhedral cones and their duals."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fyfp._arrays import real_parameter
 from fyfp._kernels import Floats
 from fyfp.duality._cone_algebra import RESOLUTION, lengths, nearest_combination, unit
 from fyfp.duality._cone_data import finite, frozen, vectors
 from fyfp.duality._cone_rays import extreme_generators, rays_and_lines
+from fyfp.duality._saddle_options import nonnegative
 
 
 def _matrix(value: ArrayLike, name: str) -> Floats:
@@ -23,7 +22,6 @@ def _matrix(value: ArrayLike, name: str) -> Floats:
     return frozen(rows.copy())
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Cone:
     """A polyhedral cone, made by `from_generators` or `from_inequalities`.
 
@@ -45,15 +43,24 @@ class Cone:
     _rows: Floats
     _generated: bool
 
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError("say what the rows mean: Cone.from_generators(rows) or Cone.from_inequalities(rows).")
+
+    @classmethod
+    def _of(cls, rows: Floats, generated: bool) -> "Cone":
+        cone = object.__new__(cls)
+        cone._rows, cone._generated = rows, generated
+        return cone
+
     @classmethod
     def from_generators(cls, generators: ArrayLike) -> "Cone":
         """The non-negative combinations of the rows of `generators`. No rows give the cone {0}."""
-        return cls(_matrix(generators, "generators"), True)
+        return cls._of(_matrix(generators, "generators"), True)
 
     @classmethod
     def from_inequalities(cls, normals: ArrayLike) -> "Cone":
         """The points x with ``normals @ x >= 0``. No rows give the whole space."""
-        return cls(_matrix(normals, "normals"), False)
+        return cls._of(_matrix(normals, "normals"), False)
 
     def __repr__(self) -> str:
         kind = "generators" if self._generated else "inequalities"
@@ -61,7 +68,7 @@ class Cone:
 
     def dual(self) -> "Cone":
         """The cone of v with v·x ≥ 0 for every x in this one: generators and inequalities change places."""
-        return Cone(self._rows, not self._generated)
+        return self._of(self._rows, not self._generated)
 
     @property
     def generators(self) -> Floats:
@@ -100,8 +107,7 @@ class Cone:
 
         For a cone given by inequalities, that distance is allowed from each half-space.
         """
-        if not 0 <= (tol := real_parameter(tol, "tol")) < np.inf:
-            raise ValueError(f"tol is {tol}: it must be finite and not negative.")
+        tol = nonnegative(tol, "tol")
         directions = unit(self._points(points))
         if self._generated:
             # Moreau: what the projection leaves of x is minus the projection of -x onto the dual.

@@ -30,7 +30,14 @@ def vectors(value: ArrayLike, name: str, size: int, entries: str) -> Floats:
 
 def examples(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
     """A matrix of features, and labels of -1 and +1 with both present."""
-    features, labels = finite(X, "X"), real_array(y, "y")
+    features = finite(X, "X")
+    try:
+        labels = real_array(y, "y")
+    except TypeError as error:
+        raise TypeError(
+            "y must be a plain array of the numbers -1 and +1. For named classes, pass "
+            "np.where(y == positive, 1, -1)."
+        ) from error
     if features.ndim != 2 or not features.size:
         raise ValueError(
             f"X has shape {features.shape}: it needs a row for each example and at least one column. "
@@ -38,7 +45,8 @@ def examples(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         )
     if labels.shape != features.shape[:1]:
         raise ValueError(
-            f"y has shape {labels.shape} and X has shape {features.shape}: give one label for each row of X."
+            f"y has shape {labels.shape} and X has shape {features.shape}: give one label for each row of X, "
+            "as a vector."
         )
     reason = "a label must be -1 or +1. For labels of 0 and 1, pass 2 * y.astype(int) - 1."
     refuse(abs(labels) != 1, labels, "y", reason)

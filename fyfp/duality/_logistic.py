@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fyfp._arrays import real_parameter, refuse
+from fyfp._arrays import refuse
 from fyfp._kernels import Floats
 from fyfp._kernels.dual_ascent import imbalance
 from fyfp.duality._cone_data import examples, finite, frozen
+from fyfp.duality._saddle_options import nonnegative
 from fyfp.losses import FenchelYoung
 from fyfp.regularizers import Bernoulli
 
@@ -50,9 +51,7 @@ class LogisticProblem:
     def __init__(self, X: ArrayLike, y: ArrayLike, l2: float = 0.01) -> None:
         features, labels = examples(X, y)
         self.Z: Floats = frozen(np.multiply(features, labels[:, None], order="C"))
-        self.l2 = real_parameter(l2, "l2")
-        if not 0 <= self.l2 < np.inf:
-            raise ValueError(f"l2 is {self.l2}: the penalty must be finite and not negative.")
+        self.l2 = nonnegative(l2, "l2")
 
     def __repr__(self) -> str:
         return f"<LogisticProblem of {len(self.Z)} examples with {self.Z.shape[1]} features, l2={self.l2}>"

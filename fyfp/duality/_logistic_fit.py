@@ -1,7 +1,6 @@
 """Fitting logistic regression until the duality gap certifies the result."""
 
 import math
-import operator
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from fyfp._arrays import real_parameter
 from fyfp._kernels import Floats
 from fyfp.calculus import OptimalityWarning
 from fyfp.duality._cone_algebra import equilibrate, relative_interior
 from fyfp.duality._logistic import LogisticProblem
 from fyfp.duality._logistic_solvers import Iterate, coordinate_ascent, newton
+from fyfp.duality._saddle_options import Seed, count, nonnegative
 
 _WINDOW = 10  # The passes over which coordinate ascent's pace is measured.
 
@@ -112,7 +111,7 @@ def fit_logistic_dual(
     method: Literal["auto", "coordinate", "newton"] = "auto",
     tol: float = 1e-14,
     max_iter: int = 1000,
-    rng: int | np.random.Generator | None = 0,
+    rng: Seed = 0,
     progress: bool = False,
 ) -> LogisticFit:
     """Minimise mean log(1 + exp(-yᵢθ·xᵢ)) + l2/2·‖θ‖² through its dual, with no intercept.
@@ -160,10 +159,7 @@ def fit_logistic_dual(
     problem = LogisticProblem(X, y, l2)
     if method not in ("auto", "coordinate", "newton"):
         raise ValueError(f"method is {method!r}: choose 'auto', 'coordinate' or 'newton'.")
-    if not 0 <= (tol := real_parameter(tol, "tol")) < math.inf:
-        raise ValueError(f"tol is {tol}: it must be finite and not negative.")
-    if operator.index(max_iter) < 1:
-        raise ValueError(f"max_iter is {max_iter}: allow at least one iteration.")
+    tol, max_iter = nonnegative(tol, "tol"), count(max_iter, "max_iter")
     if problem.l2 == 0:
         _require_minimizer(problem.Z)
 
@@ -173,14 +169,14 @@ def fit_logistic_dual(
         return LogisticFit(weights, alpha, primal, gap, iterations, gap <= tol * primal, used, problem)
 
     steps = islice(_iterates(problem, method, tol, max_iter, np.random.default_rng(rng)), max_iter)
-    for count, (used, iterate) in enumerate(tqdm(steps, leave=False) if progress else steps, 1):
-        if iterate.estimate <= tol and (fit := certify(count, used, iterate)).converged:
+    for taken, (used, iterate) in enumerate(tqdm(steps, leave=False) if progress else steps, 1):
+        if iterate.estimate <= tol and (fit := certify(taken, used, iterate)).converged:
             return fit
-    fit = certify(count, used, iterate)
+    fit = certify(taken, used, iterate)
     if not fit.converged:
-        remedy = "Raise max_iter" if count == max_iter else "Rounding allows no better: raise tol"
+        remedy = "Raise max_iter" if taken == max_iter else "Rounding allows no better: raise tol"
         warnings.warn(
-            f"after {count} iterations the duality gap is {fit.gap:.3g}, which is above tol={tol:.3g} times "
+            f"after {taken} iterations the duality gap is {fit.gap:.3g}, which is above tol={tol:.3g} times "
             f"the objective, {fit.primal:.3g}. {remedy}, standardise the features or raise l2.",
             OptimalityWarning,
             stacklevel=2,

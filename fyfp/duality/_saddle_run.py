@@ -86,6 +86,11 @@ class SaddleResult:
     p: Floats | None = None
     q: Floats | None = None
 
+    @property
+    def converged(self) -> bool:
+        """Whether `status` is "converged"."""
+        return self.status == "converged"
+
 
 class _State(NamedTuple):
     step: int

@@ -137,3 +137,8 @@ def test_shapes_copies_and_pickles():
 def test_bad_input_is_explained(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_the_constructor_points_to_the_two_descriptions():
+    with pytest.raises(TypeError, match="from_generators"):
+        Cone([[1, 0]])

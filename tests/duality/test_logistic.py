@@ -187,3 +187,10 @@ def test_bad_input_is_explained(options, message):
 def test_alpha_outside_its_box_is_refused():
     with pytest.raises(ValueError, match=r"alpha\[1\] is 1.5"):
         LogisticProblem([[1], [2]], [1, -1]).lagrangian([0], [0.5, 1.5])
+
+
+def test_wrong_types_are_explained():
+    with pytest.raises(TypeError, match="max_iter must be an integer"):
+        fit_logistic_dual(*noisy(), max_iter=1e3)
+    with pytest.raises(TypeError, match="named classes"):
+        fit_logistic_dual([[0], [1]], ["cat", "dog"])

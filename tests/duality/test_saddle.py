@@ -258,3 +258,9 @@ def test_bad_payoffs():
         Game.matrix([[1, np.inf]])
     with pytest.raises(TypeError, match="must be a Game"):
         extragradient([[1, 2]], rate=0.1)
+
+
+def test_converged_follows_the_status():
+    assert extragradient(Game.xy(), rate=0.5).converged
+    assert not extragradient(Game.xy(), rate=0.5, max_iter=2).converged
+    assert not descent_ascent(Game.xy(), rate=0.5).converged
