@@ -6,6 +6,7 @@ from fyfp.duality._conjugate import Conjugate, SupportingLine, conjugate, in_epi
 from fyfp.duality._conjugate_check import ConjugateCheck, check_conjugate
 from fyfp.duality._conjugate_discrete import biconjugate, legendre_transform
 from fyfp.duality._conjugate_pairs import ConjugatePair, conjugate_pairs
+from fyfp.duality._contrast import Contrast, regression_contrast, wasserstein_contrast
 from fyfp.duality._divergence import (
     DivergenceEstimate,
     conditional_mutual_information,
@@ -13,6 +14,7 @@ from fyfp.duality._divergence import (
     kl_divergence,
     mutual_information,
 )
+from fyfp.duality._divergence_discrete import discrete_js, discrete_kl
 from fyfp.duality._game import Game
 from fyfp.duality._gan import GAN, GANFit
 from fyfp.duality._gan_modes import GANDiagnostics
@@ -22,6 +24,7 @@ from fyfp.duality._mixing import mixing
 from fyfp.duality._saddle import descent_ascent, extragradient
 from fyfp.duality._saddle_run import SaddleResult, Trajectory
 from fyfp.duality._sample_tests import SampleTestResult, independence_test, two_sample_test
+from fyfp.duality._sample_tests_conditional import conditional_independence_test, conditional_two_sample_test
 from fyfp.duality._version_space import VersionSpace
 
 __all__ = [
@@ -30,6 +33,7 @@ __all__ = [
     "Conjugate",
     "ConjugateCheck",
     "ConjugatePair",
+    "Contrast",
     "DivergenceEstimate",
     "GANDiagnostics",
     "GANFit",
@@ -44,10 +48,14 @@ __all__ = [
     "VersionSpace",
     "biconjugate",
     "check_conjugate",
+    "conditional_independence_test",
     "conditional_mutual_information",
+    "conditional_two_sample_test",
     "conjugate",
     "conjugate_pairs",
     "descent_ascent",
+    "discrete_js",
+    "discrete_kl",
     "extragradient",
     "fit_logistic_dual",
     "in_epigraph",
@@ -57,5 +65,7 @@ __all__ = [
     "legendre_transform",
     "mixing",
     "mutual_information",
+    "regression_contrast",
     "two_sample_test",
+    "wasserstein_contrast",
 ]
