@@ -46,7 +46,7 @@ def _primitive(
         return primitive.bind(*operands, **options), [sum(terms[1:], terms[0])]
 
     def transpose(upstream: Sequence[Any], *operands: Any, **options: Any) -> Any:
-        u = ad.instantiate_zeros(upstream[0])
+        u = ad.instantiate_zeros(upstream[0])  # type: ignore[no-untyped-call]
         return [
             along(operands, i, u, **options) if isinstance(x, ad.UndefinedPrimal) else None
             for i, x in enumerate(operands)
@@ -75,7 +75,7 @@ def _product(a: Any, b: Any) -> list[jax.Array]:
 
 
 # The product of two arrays of one shape and dtype, with 0·∞ = 0 in either mode of differentiation.
-_times = _primitive(
+_times: Any = _primitive(
     "fyfp_times",
     shapes=lambda a, b: [a.update(weak_type=False)],
     eager=_product,

@@ -51,8 +51,9 @@ def _nestable(rule: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(rule)
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
-        with torch.autograd.forward_ad._set_fwd_grad_enabled(True):
-            saved = [torch.autograd.forward_ad.unpack_dual(x).primal for x in ctx.saved_tensors]
+        forward_ad: Any = torch.autograd.forward_ad
+        with forward_ad._set_fwd_grad_enabled(True):
+            saved = [forward_ad.unpack_dual(x).primal for x in ctx.saved_tensors]
             return rule(ctx, saved, *tangents)
 
     return jvp
@@ -152,11 +153,11 @@ class _Derivative(_Rowwise):
 
 def derivative(subject: _bridge.Subject, y: Tensor, theta: Tensor, *directions: Tensor) -> Tensor:
     """The loss's gradient, or the link, differentiated in θ along each direction."""
-    result: Tensor
-    if refusal := _bridge.missing_derivative(subject, len(directions) + 1):
-        result = _Derivative.run(subject, None, y, theta.detach(), *directions) + _Change.run(refusal, theta)
-    else:
-        result = _Derivative.run(subject, None, y, theta, *directions)
+    refusal = _bridge.missing_derivative(subject, len(directions) + 1)
+    result: Tensor = _Derivative.run(subject, None, y, theta.detach() if refusal else theta, *directions)
+    if refusal:
+        change: Tensor = _Change.run(refusal, theta)
+        return result + change
     return result
 
 

@@ -162,7 +162,7 @@ class PrimalDualClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         To judge the predicted proportions themselves, use `proportion_scorer`.
         """
         best = self.predict_proba(X).argmax(axis=1)
-        target = read_target(y, best, len(self.classes_))
+        target = read_target(y, best, self.classes_)
         shares = target == self.classes_[best] if target.ndim == 1 else target[np.arange(len(best)), best]
         return float(np.average(shares, weights=read_weights(sample_weight, target)))
 

@@ -63,7 +63,7 @@ def proportion_scorer(
     -0.5
     """
     predicted = estimator.predict_proba(X)
-    target = read_target(y, predicted, len(estimator.classes_))
+    target = read_target(y, predicted, estimator.classes_)
     if target.ndim == 2:
         errors = ((predicted - target) ** 2).sum(axis=1)
     else:
@@ -73,17 +73,29 @@ def proportion_scorer(
     return -float(np.average(errors, weights=read_weights(sample_weight, predicted)))
 
 
-def read_target(y: ArrayLike | Matrix, X: Matrix, classes: int | None = None) -> Array:
-    """A vector of labels or a matrix of proportions, with a row for each of X's."""
+def read_target(y: ArrayLike | Matrix, X: Matrix, classes: Array | None = None) -> Array:
+    """A vector of labels or a matrix of proportions, with a row for each of X's, that fits any `classes`."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     array = _dense(y)
     if array.dtype.kind == "U" and not isinstance(y, np.ndarray):
-        _labels(np.asarray(y, dtype=object).ravel())  # Among strings, NumPy makes a label "nan" of a NaN.
+        # Among strings, NumPy makes the label "nan" of a NaN, and "1" of a 1.
+        given = _labels(np.asarray(y, dtype=object).ravel())
+        is_text = np.array([isinstance(label, str) for label in given], dtype=bool)
+        refuse(~is_text, given, "y", "the other labels are strings. Give them all one type.")
     target = _proportions(array) if array.ndim == 2 and array.shape[1] != 1 else _labels(array)
     check_consistent_length(X, target)
-    if target.ndim == 2 and classes not in (None, target.shape[1]):
-        raise ValueError(f"y has {target.shape[1]} columns: it needs one for each of the {classes} classes.")
+    if classes is None:
+        return target
+    if target.ndim == 2 and target.shape[1] != len(classes):
+        raise ValueError(
+            f"y has {target.shape[1]} columns: it needs one for each of the {len(classes)} classes."
+        )
+    if target.ndim == 1 and isinstance(target[0], str) != isinstance(classes[0], str):
+        raise ValueError(
+            f"y has labels such as {target[:1].tolist()[0]!r}, but the model's classes are like "
+            f"{classes[:1].tolist()[0]!r}, so none can match. Give y the type that it had in fit."
+        )
     return target
 
 
@@ -95,6 +107,9 @@ def read_weights(sample_weight: ArrayLike | None, X: Matrix) -> Floats:
     )
     if not weights.any():
         raise ValueError("Every sample weight is zero: give at least one row a positive weight.")
+    with np.errstate(over="ignore"):
+        if weights.sum() == np.inf:
+            raise ValueError("The sum of sample_weight overflows. Divide it, and l2, by one large number.")
     return weights
 
 

@@ -102,3 +102,21 @@ except ModuleNotFoundError as error:
     names, message = run_python("-c", code).splitlines()
     assert names == str(["PrimalDualClassifier", "jax", "proportion_scorer", "to_proportions", "torch"])
     assert '".[learn]"' in message
+
+
+@pytest.mark.parametrize("score", [PrimalDualClassifier.score, proportion_scorer])
+@pytest.mark.parametrize("text", [["0", "1", "2"], pd.Series(["0", "1", "2"])])
+def test_labels_of_another_type_are_not_scored_as_mistakes(score, text):
+    for fitted, scored in [(text, [0, 1, 2]), ([0, 1, 2], text)]:
+        with pytest.raises(ValueError, match="none can match"):
+            score(PrimalDualClassifier().fit(X, fitted), X, scored)
+
+
+def test_numbers_among_strings_are_not_turned_into_strings():
+    with pytest.raises(ValueError, match=r"y\[1\] is 1: the other labels are strings"):
+        PrimalDualClassifier().fit(X, ["a", 1, "1"])
+
+
+def test_weights_whose_sum_overflows_are_refused():
+    with pytest.raises(ValueError, match="overflows"):
+        PrimalDualClassifier().fit(X, [0, 1, 2], sample_weight=[1e308] * 3)
