@@ -1,4 +1,4 @@
-"""Teaching figures for conjugates, links, losses, classifiers and games.
+"""Teaching figures for conjugates, links, losses, classifiers, games and GANs.
 
 Each function draws on the Matplotlib axes that it is given, or on a new figure, and returns them. None shows
 or saves the figure, or changes Matplotlib's settings.
@@ -7,6 +7,7 @@ or saves the figure, or changes Matplotlib's settings.
 from fyfp.plot._classifiers import logistic_forces, version_space
 from fyfp.plot._conjugate import conjugate
 from fyfp.plot._curves import link, losses
+from fyfp.plot._gan import gan
 from fyfp.plot._multiplier import multiplier
 from fyfp.plot._proposition_7 import loss_areas, target_dependent
 from fyfp.plot._saddle import trajectories
@@ -14,6 +15,7 @@ from fyfp.plot._simplex import simplex_link, simplex_loss
 
 __all__ = [
     "conjugate",
+    "gan",
     "link",
     "logistic_forces",
     "loss_areas",

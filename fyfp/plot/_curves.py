@@ -66,7 +66,7 @@ def losses(
     xlim: ArrayLike = (-4.0, 4.0),
     ax: Axes | None = None,
 ) -> Axes:
-    """The Fitzpatrick loss under the Fenchel-Young loss, with Proposition 8's bound, as the first score moves.
+    """The Fitzpatrick loss under the Fenchel-Young loss, with Proposition 8's bound, along one score.
 
     Parameters
     ----------

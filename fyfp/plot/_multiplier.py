@@ -26,7 +26,7 @@ def _mass(y: Floats, theta: Floats, lam: float) -> tuple[float, float]:
 
 
 def _newton(y: Floats, theta: Floats, lo: float) -> Floats:
-    """log Σ y*ᵢ is convex and decreasing, so from the bracket's lower end Newton's method never overshoots."""
+    """log Σ y*ᵢ is convex and decreasing, so Newton's method never overshoots from the lower end."""
     iterates = [lo]
     for _ in range(_STEPS):
         mass, slope = _mass(y, theta, iterates[-1])
