@@ -9,6 +9,7 @@ from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("docs/tutorials/*.md"))]
 BLOCK = re.compile(r"^```(?:python|pycon|\{code-cell\}.*?)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+CELL_OPTIONS = re.compile(r"\A(---\n.*?\n---\n|(:[^\n]*\n)+)", re.DOTALL)
 
 
 @pytest.mark.parametrize(
@@ -24,7 +25,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             assert doctest.DocTestRunner().run(test, clear_globs=False).failed == 0
             continue
         try:
-            exec(compile(code, str(page), "exec"), names)
+            exec(compile(CELL_OPTIONS.sub("", code), str(page), "exec"), names)
         except ModuleNotFoundError as error:
             if error.name not in ("torch", "jax", "optax", "entmax"):
                 raise
