@@ -16,7 +16,7 @@ def transport(cost: Floats, supply: Floats, demand: Floats) -> tuple[float, Floa
     """The least cost of moving `supply` to `demand`, and the optimal dual function f at the sinks.
 
     The dual has a constraint f(source) - f(sink) ≤ cost for every route, but few of them bind. So the
-    programme is solved on a few routes, those whose constraints are broken are added, and so on until none is.
+    programme is solved on a few routes, and those with broken constraints are added until there are none.
     """
     scale = cost.max() / STRETCH
     cost, sources = cost / scale, len(supply)

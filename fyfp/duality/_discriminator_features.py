@@ -51,10 +51,12 @@ class Scaler:
 
 
 def feature_maps(train: Coordinates, labels: Floats, rng: np.random.Generator) -> Iterator[FeatureMap]:
-    """From the simplest to the most flexible. Every map but the linear one starts one nat behind."""
+    """From the simplest to the most flexible. A non-linear map starts a nat or more behind."""
     yield FeatureMap(lambda z: z.ranked, 0.0)
     yield FeatureMap(lambda z: np.hstack([z.standard, (z.standard**2 - 1) / 2]), 1.0)
     if train.ranked.shape[1] > 1:
+        moved = int(abs(labels @ train.ranked).argmax())
+        yield FeatureMap(lambda z: z.ranked[:, [moved]], float(np.log(train.ranked.shape[1])))
         yield FeatureMap(_overall, 1.0)
         for view in range(len(train)):
             yield FeatureMap(partial(_quadratic, view, _whitening(train[view])), 1.0)
@@ -84,10 +86,12 @@ def _screened(train: Coordinates, labels: Floats) -> Iterator[FeatureMap]:
     """The few waves in one feature, and products of two, whose covariance with the label stands out."""
 
     def factors(z: Coordinates) -> Floats:
-        return np.column_stack([z.ranked, np.ones(len(z.ranked))])
+        # An odd and an even function of each feature. The even one has mean 0 on a Gaussian.
+        even = np.cos(1.5 * z.ranked) - np.exp(-(1.5**2) / 2)
+        return np.column_stack([z.ranked, even, np.ones(len(even))])
 
     def waves(z: Coordinates) -> Floats:
-        return np.hstack([wave(k * z.ranked) for k in (1.5, 3.0) for wave in (np.cos, np.sin)])
+        return np.hstack([np.sin(1.5 * z.ranked), np.cos(3 * z.ranked), np.sin(3 * z.ranked)])
 
     centred, u, v = labels - labels.mean(), factors(train), waves(train)
     i, j = np.triu_indices(u.shape[1])

@@ -134,10 +134,11 @@ def shuffle_test(
 ) -> SampleTestResult:
     """Test whether x can be shuffled against y within strata."""
     fit, test = stratified_halves(strata, rng)
-    shuffled = x[fit][next_in_group(strata[fit])]
-    probability = train_probability(
-        np.hstack([x[fit], y[fit]]), np.hstack([shuffled, y[fit]]), classifier, rng
-    )
+    # Several shuffles of a small sample show the product distribution better than one.
+    following = next_in_group(strata[fit])
+    turns = [following, following[following], np.argsort(following)][: 3 if len(fit) < 1000 else 1]
+    shuffled = np.vstack([np.hstack([x[fit][turn], y[fit]]) for turn in turns])
+    probability = train_probability(np.hstack([x[fit], y[fit]]), shuffled, classifier, rng)
     # Shuffling within small blocks lets every pairing be scored beforehand, in linear time.
     place = positions(strata[test]) % BLOCK
     blocks, rows = np.cumsum(place == 0) - 1, np.arange(len(test))
