@@ -1,6 +1,7 @@
 """Linear classifiers seen from both sides: the examples, and what they ask of the weights."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -78,7 +79,7 @@ def _classifier_panel(ax: Axes, space: VersionSpace, bold: Floats) -> None:
         )
         ax.set_xlabel("direction of w in degrees, with ‖w‖ = 1")
     biases = _constraints(ax, space, position, w, bold)
-    ax.set(xlim=(position[0], position[-1]), ylabel="bias b", title="No classifier meets every constraint")
+    ax.set(xlim=(position[0], position[-1]), ylabel="bias b", title="Nothing meets every constraint strictly")
     if best:
         floor, ceiling = biases[space.y > 0].max(axis=0), biases[space.y < 0].min(axis=0)
         inside = ceiling - floor >= -1e-9 * (ceiling - floor).max()
@@ -183,7 +184,7 @@ def logistic_forces(
     _scatter(left, features, labels, 8 + 160 * fit.alpha)
     _boundary(left, fit.weights, 0.0, "θ·x = 0")
     left.set_title("A marker grows with its example's αᵢ")
-    arrows = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.005}
+    arrows: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.005}
     for label, text, colour, shape, _ in _CLASSES:
         own = labels[order] == label
         tails, steps = corners[:-1][own], forces[own]

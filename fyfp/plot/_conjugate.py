@@ -10,7 +10,20 @@ from numpy.typing import ArrayLike
 from fyfp import duality
 from fyfp._kernels import Floats
 from fyfp.duality._conjugate_function import WHOLE_LINE, Function, finite_array
-from fyfp.plot._canvas import GREY, INK, Panels, around, dot, gaps, interval, legend, marker, panels, style
+from fyfp.plot._canvas import (
+    GREY,
+    INK,
+    Panels,
+    around,
+    dot,
+    gaps,
+    interval,
+    legend,
+    marker,
+    panels,
+    spell,
+    style,
+)
 
 
 def _epigraph(ax: Axes, x: Floats, values: Floats, view: tuple[float, float], name: str) -> None:
@@ -63,7 +76,6 @@ def conjugate(
     function, f_star = Function(f, domain), duality.conjugate(f, domain)
     lo, hi = interval(xlim, "xlim")
     x = np.union1d(np.linspace(lo, hi, 401), np.clip([0.0, function.lo, function.hi], lo, hi))
-    x = x[np.append(True, np.diff(x) > 1e-9 * (hi - lo)) | np.isin(x, [0.0, function.lo, function.hi])]
     values = function(x)
     finite = np.isfinite(values)
     if finite.sum() < 2:
@@ -91,17 +103,17 @@ def conjugate(
         raise ValueError("f* is +∞ at every slope in view, as it is for a concave f. Pass slopes that f has.")
 
     left, right = panels(axes)
-    crossings = lines.intercept if lo <= 0 <= hi else []
+    crossings = lines.intercept if lo <= 0 <= hi else np.empty(0)
     _epigraph(left, x, values, around(np.append(values, crossings), 0.12), "f")
     _epigraph(right, y, dual, around(dual, 0.15), "f*")
     left.axvline(0, color=GREY, linewidth=0.6)
     for i, (slope, intercept, point) in enumerate(zip(chosen, lines.intercept, lines.point, strict=True)):
         look, ends = style(i), np.array([lo, hi])
-        left.plot(ends, slope * ends + intercept, **look, linewidth=1.3, label=f"slope y = {slope:.3g}")
+        left.plot(ends, slope * ends + intercept, **look, linewidth=1.3, label=f"slope y = {spell(slope)}")
         left.plot(0, intercept, marker(i), color=look["color"], markerfacecolor="white", zorder=4)
         if np.isfinite(point):
             dot(left, point, slope * point + intercept, marker(i), look["color"])
-        dot(right, slope, -intercept, marker(i), look["color"], f"f*({slope:.3g}) = {0 - intercept:.3g}")
+        dot(right, slope, -intercept, marker(i), look["color"], f"f*({spell(slope)}) = {spell(-intercept)}")
     left.set(xlabel="x", ylabel="f(x)", title="Each tangent crosses x = 0 at −f*(y)")
     right.set(xlabel="slope y", ylabel="f*(y)", title="The conjugate f*(y) = sup y·x − f(x)")
     legend(left)

@@ -96,8 +96,10 @@ def losses(
     rows = np.column_stack([s, np.tile(scores[1:], (len(s), 1))])
     fitzpatrick = Fitzpatrick(omega)
     fy, fp = FenchelYoung(omega)(target, rows), fitzpatrick(target, rows)
-    if not np.isfinite(fp).any():
-        raise ValueError(f"the losses are +∞ all along θ = {spell(scores)}: pass other scores as theta.")
+    if not np.isfinite(fy).any():
+        raise ValueError(
+            f"the loss is +∞ whatever the first of {spell(scores)} is: pass other scores as theta."
+        )
     bound = fitzpatrick.lower_bound(target, rows)
 
     ax = panel(ax)

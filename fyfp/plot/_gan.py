@@ -47,6 +47,8 @@ def _in_a_plane(
     left.scatter(fake[:, 0], fake[:, 1], 14, RED, marker="x", linewidths=0.6, label="generated")
     filled = right.contourf(across, up, scores, levels=levels, cmap="cividis")
     right.contour(across, up, scores, levels=levels, colors=INK, linewidths=0.3, linestyles="-")
+    right.scatter(real[:, 0], real[:, 1], 5, "white", edgecolors=INK, linewidths=0.2, label="real")
+    legend(right)
     right.figure.colorbar(filled, ax=right, label="g")
     for ax in (left, right):
         ax.set(xlim=xlim, ylim=ylim, xlabel=names[0], ylabel=names[1])

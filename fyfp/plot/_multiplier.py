@@ -95,7 +95,7 @@ def multiplier(y: ArrayLike, theta: ArrayLike, *, axes: Iterable[Axes] | None = 
     ):
         heights = masses(iterates)
         dot(left, top + iterates, heights, shape, colour, method)
-        for step in np.flatnonzero(abs(iterates[:4] - root) > 0.02):
+        for step in np.flatnonzero(abs(iterates[:3] - root) > 0.02):
             spot = (top + iterates[step], heights[step])
             left.annotate(str(step), spot, xytext=(side / 2, side), textcoords="offset points", color=colour)
         distance = np.maximum(abs(iterates - root), EPSILON)

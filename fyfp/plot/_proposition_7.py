@@ -112,7 +112,7 @@ def target_dependent(omega: Regularizer, y: ArrayLike, theta: ArrayLike, *, ax: 
     grid = np.union1d(np.linspace(ends[0], ends[1], 401), np.clip([0.0, 1.0, p], ends[0], ends[1]))
 
     ax = panel(ax)
-    heights, drops = [height], []
+    heights = [height]
     for regularizer, symbol, family, colour, dashes, shape in (
         (omega, "Ω", "Fenchel-Young", BLUE, "--", "^"),
         (omega_y, "Ω_y", "Fitzpatrick", RED, "-", "s"),
@@ -125,12 +125,12 @@ def target_dependent(omega: Regularizer, y: ArrayLike, theta: ArrayLike, *, ax: 
         foot = p * scores[0] - conjugate
         label = f"{family}: drop of {FenchelYoung(regularizer)(target, scores):.4g}"
         thick = {"linewidth": 8, "alpha": 0.35} if regularizer is omega else {"linewidth": 3}
-        drops += ax.plot([p, p], [height, foot], color=colour, solid_capstyle="butt", label=label)
-        drops[-1].set(**thick)
+        ax.plot([p, p], [height, foot], color=colour, solid_capstyle="butt", label=label)[0].set(**thick)
         heights += [foot, regularizer(touch)]
     dot(ax, p, height, "o", INK)
-    ax.annotate("Ω(y)", (p, float(height)), xytext=(0, 9), textcoords="offset points", ha="center")
-    ax.set(xlim=ends, ylim=around(heights, 0.3), xlabel=line.target_label, ylabel="value")
+    ax.annotate("Ω(y)", (p, float(height)), xytext=(-8, -12), textcoords="offset points", ha="right")
+    ax.set(xlim=ends, ylim=(around(heights, 0.1)[0], around(heights, 0.6)[1]))
+    ax.set(xlabel=line.target_label, ylabel="value")
     ax.set_title(f"{name(omega)}, y = {spell(target)}, θ = {spell(theta)}")
     legend(ax)
     return ax

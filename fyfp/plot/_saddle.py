@@ -10,7 +10,7 @@ from fyfp._kernels import Floats
 from fyfp.duality import SaddleResult
 from fyfp.plot._canvas import INK, Panels, around, dot, legend, marker, panels, style
 
-_VIEW = 3.0  # A run that gets this many times farther out than any start or solution has left the picture.
+_VIEW = 3.0  # The view ends this many times farther out than the starts, and the runs whose residual fell.
 
 
 def _path(run: SaddleResult, x: Floats, y: Floats, entries: tuple[int, int]) -> Floats:
@@ -60,8 +60,9 @@ def trajectories(
     if np.shape(entries) != (2,):
         raise ValueError(f"entries is {entries!r}: give a pair, with one index into x and one into y.")
     paths = [_path(run, run.trajectory.x, run.trajectory.y, entries) for run in named.values()]
-    solved = [path for path, run in zip(paths, named.values(), strict=True) if run.status == "converged"]
-    reach = _VIEW * max(1.0, *(abs(path).max() for path in solved + [path[:, 0] for path in paths]))
+    residuals = [run.trajectory.residual for run in named.values()]
+    settling = [path for path, residual in zip(paths, residuals, strict=True) if residual[-1] <= residual[0]]
+    reach = _VIEW * max(1.0, *(abs(path).max() for path in settling + [path[:, 0] for path in paths]))
     points = np.hstack([path.reshape(2, -1) for path in paths])
     in_view = points[:, abs(points).max(axis=0) <= reach]
 
@@ -69,22 +70,29 @@ def trajectories(
     for i, ((name, run), path) in enumerate(zip(named.items(), paths, strict=True)):
         look, trace = style(i), run.trajectory
         # Matplotlib leaves out of a legend any label that starts with an underscore.
-        label = f"{name}: {run.status}".replace("_", " _", str(name).startswith("_"))
+        label = f" {name}" if str(name).startswith("_") else str(name)
         left.plot(*path, **look)[0].set_label(label)
         dot(left, path[0, -1], path[1, -1], marker(i), look["color"])
         if trace.x_average is not None and trace.y_average is not None:
             average = _path(run, trace.x_average, trace.y_average, entries)
             left.plot(*average, **look, linewidth=0.7)[0].set_label(f"{label} (average)")
-        right.plot(trace.steps, trace.residual, **look, marker=marker(i), markevery=[-1], label=label)
+        right.plot(
+            trace.steps,
+            trace.residual,
+            **look,
+            marker=marker(i),
+            markevery=[-1],
+            label=f"{label}: {run.status}",
+        )
     starts = np.hstack([path[:, 0] for path in paths])
     dot(left, starts[0], starts[1], "*", INK, "start")
     first = next(iter(named.values()))
-    x, y = (
-        f"{p}[{i}]" if z.size > 1 else p for p, z, i in zip("xy", (first.x, first.y), entries, strict=True)
-    )
+    copies = paths[0].shape[2]
+    x = f"x[{entries[0]}]" if first.x.size > copies else "x"
+    y = f"y[{entries[1]}]" if first.y.size > copies else "y"
     left.set(xlim=around(in_view[0], 0.08), ylim=around(in_view[1], 0.08), title="The players' path")
     left.set(xlabel=f"{x}, which minimises", ylabel=f"{y}, which maximises")
-    if any((run.trajectory.residual > 0).any() for run in named.values()):
+    if any((residual > 0).any() for residual in residuals):
         right.set_yscale("log")
     right.set(xlabel="step", ylabel="residual", title="The slope that is left to follow")
     legend(left, columns=1 + (len(named) > 3))

@@ -1,6 +1,7 @@
 """Links and losses on the simplex of three classes."""
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from fyfp._arrays import real_array, refuse
 from fyfp._kernels import Floats
 from fyfp.losses import Loss
-from fyfp.plot._canvas import INK, RED, dot, legend, panel, spell, style
+from fyfp.plot._canvas import INK, RED, dot, legend, marker, panel, spell, style
 from fyfp.plot._example import name, on_simplex
 from fyfp.regularizers._base import Regularizer
 
@@ -31,7 +32,9 @@ def _triangle(ax: Axes, title: str) -> None:
 
 
 def _lattice(n: int) -> Floats:
-    return np.array([(i, j, n - i - j) for i in range(n + 1) for j in range(n + 1 - i)]) / n
+    """Points all over the simplex. They crowd towards the edges, where an entropy is steep."""
+    weights = np.array([(i, j, n - i - j) for i in range(n + 1) for j in range(n + 1 - i)]) ** 1.5
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
 def simplex_link(
@@ -71,12 +74,19 @@ def simplex_link(
     ax = panel(ax)
     _triangle(ax, f"The link of {name(omega)}")
     for i, (radius, image) in enumerate(zip(sizes, images, strict=True)):
-        ax.plot(*image.T, **style(i), linewidth=2, label=f"‖θ‖ = {radius:g}")
+        # Argmax leaps from corner to corner, and never visits the edge between them.
+        leaps = 1 + np.flatnonzero(np.linalg.norm(np.diff(image, axis=0), axis=1) > 0.5)
+        path = np.insert(image, leaps, np.nan, axis=0)
+        ax.plot(*path.T, **style(i), linewidth=2, label=f"‖θ‖ = {radius:g}")
+        if leaps.size:
+            dot(ax, image[leaps, 0], image[leaps, 1], marker(i), style(i)["color"])
     legend(ax, drop=2)
     return ax
 
 
-def simplex_loss(loss: Loss, theta: ArrayLike, *, ax: Axes | None = None) -> Axes:
+def simplex_loss(
+    loss: Loss, theta: ArrayLike, *, levels: ArrayLike | None = None, ax: Axes | None = None
+) -> Axes:
     """Contours of a loss over every target of three classes, for fixed scores.
 
     The loss is zero at the link of the scores, which is marked.
@@ -87,6 +97,8 @@ def simplex_loss(loss: Loss, theta: ArrayLike, *, ax: Axes | None = None) -> Axe
         One whose targets are on the simplex.
     theta : array_like of shape (3,)
         The scores.
+    levels : array_like, optional
+        The losses at which to draw contours, in increasing order. Give two figures the same to compare them.
     ax : Axes, optional
         Where to draw. The default is a new figure.
 
@@ -111,12 +123,19 @@ def simplex_loss(loss: Loss, theta: ArrayLike, *, ax: Axes | None = None) -> Axe
     values, prediction = loss(targets, scores), loss.omega.link(scores)
     if not np.isfinite(values).all():
         raise ValueError(f"{loss.name} is infinite on part of the simplex, so it has no contours there.")
-    levels = np.asarray(MaxNLocator(9).tick_values(0, values.max() or 1.0))
+    if levels is None:
+        levels = MaxNLocator(9).tick_values(0, values.max() or 1.0)[1:]
+    heights = np.append(0.0, real_array(levels, "levels"))
+    if len(heights) < 2 or not (np.isfinite(heights).all() and (np.diff(heights) > 0).all()):
+        raise ValueError(
+            f"levels is {heights[1:].tolist()}: give finite, positive losses in increasing order."
+        )
 
     ax = panel(ax)
     across, up = (targets @ CORNERS).T
-    ax.tricontourf(across, up, values, levels=levels, cmap="Blues", vmax=1.8 * levels[-1])
-    contours = ax.tricontour(across, up, values, levels=levels[1:], colors=INK, linewidths=0.6)
+    shades = colormaps["Blues"](np.linspace(0.02, 0.6, len(heights)))  # Pale enough for black labels.
+    ax.tricontourf(across, up, values, levels=heights, colors=shades, extend="max")
+    contours = ax.tricontour(across, up, values, levels=heights[1:], colors=INK, linewidths=0.6)
     ax.clabel(contours, fontsize=8, fmt="%g")
     spot = prediction @ CORNERS
     dot(ax, spot[0], spot[1], "*", RED, f"loss 0 at the link, y = {spell(prediction)}")

@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+from scipy.special import expit, logsumexp, rel_entr, softmax, xlogy
+
+import fyfp
+from fyfp import plot
+from tests.plot.support import area, artist, curve
+
+CUSTOM = fyfp.CustomRegularizer(
+    lambda y: np.sum(xlogy(y, y) + y**2), lambda y: np.log(y) + 1 + 2 * y, domain=(0, np.inf), concave=True
+)
+EXAMPLES = [
+    (fyfp.Quadratic(), 0.5, 2.0),
+    (fyfp.Bernoulli(), 0.8, -1.0),
+    (fyfp.Shannon(), 0, [-1.0, 0.5]),
+    (fyfp.SimplexQuadratic(), [0.7, 0.3], [-3.0, 0.0]),
+    (fyfp.SimplexIndicator(), [0.3, 0.7], [2.0, 0.0]),
+    (fyfp.Scaled(fyfp.Tsallis(1.5), 2.0), [0.3, 0.7], [3.0, 1.0]),
+    (fyfp.Burg(), 1.0, -0.3),
+    (fyfp.Poisson(), 0, 1.0),
+    (CUSTOM, 0.5, 4.0),
+]
+
+
+def shares(points):
+    """From the triangle's plane back to the simplex."""
+    third = points[:, 1] / np.sqrt(0.75)
+    second = points[:, 0] - third / 2
+    return np.column_stack([1 - second - third, second, third])
+
+
+@pytest.mark.parametrize(("omega", "y", "theta"), EXAMPLES)
+def test_the_areas_are_the_losses(omega, y, theta):
+    ax = plot.loss_areas(omega, y, theta)
+    # The curved side is a polygon of a few hundred chords.
+    assert area(artist(ax, "Fenchel-Young")) == pytest.approx(fyfp.FenchelYoung(omega)(y, theta), rel=2e-3)
+    assert area(artist(ax, "Fitzpatrick")) == pytest.approx(fyfp.Fitzpatrick(omega)(y, theta), rel=1e-8)
+
+
+@pytest.mark.parametrize(("omega", "y", "theta"), EXAMPLES)
+def test_the_drops_are_the_losses_and_end_on_tangents(omega, y, theta):
+    ax = plot.target_dependent(omega, y, theta)
+    for symbol, name, family in (
+        ("Ω", "Fenchel-Young", fyfp.FenchelYoung),
+        ("Ω_y", "Fitzpatrick", fyfp.Fitzpatrick),
+    ):
+        (p, _), (top, foot) = curve(ax, name)
+        grid, values = curve(ax, symbol)
+        tangent = curve(ax, f"tangent to {symbol} ")
+        assert top - foot == pytest.approx(family(omega)(y, theta), rel=1e-8)
+        assert values[grid == p] == pytest.approx(top)
+        assert np.interp(p, *tangent) == pytest.approx(foot)
+        assert -1e-9 < np.nanmin(values - np.interp(grid, *tangent)) < 1e-3
+    assert np.nanmin(curve(ax, "Ω_y")[1] - curve(ax, "Ω")[1]) >= -1e-12
+
+
+@pytest.mark.parametrize(("omega", "y", "theta"), [*EXAMPLES[:-1], (fyfp.Shannon(), 1, [0, 1, 2, -np.inf])])
+def test_the_bound_is_under_fitzpatrick_which_is_under_fenchel_young(omega, y, theta):
+    ax = plot.losses(omega, y, theta)
+    bound, fp, fy = (curve(ax, name)[1] for name in ("Proposition 8", "Fitzpatrick", "Fenchel-Young"))
+    assert (np.diff([0 * fp, bound, fp, fy], axis=0) >= -1e-12).all()
+    assert fp.max() > 0.1
+
+
+def test_the_loss_curves_are_the_closed_forms():
+    s, fy = curve(plot.losses(fyfp.Shannon(), 0), "Fenchel-Young")
+    np.testing.assert_allclose(fy, np.logaddexp(0, -s))
+    s, fp = curve(plot.losses(fyfp.Quadratic(), 1.0), "Fitzpatrick")
+    np.testing.assert_allclose(fp, (s - 1) ** 2 / 4)
+    _, bound = curve(plot.losses(fyfp.SimplexQuadratic(), [0.7, 0.3]), "Proposition 8")
+    np.testing.assert_allclose(bound[[0, -1]], [2 * 0.7**2, 2 * 0.3**2])
+
+
+def test_links_are_the_closed_forms_and_differ_in_dashes():
+    ax = plot.link(fyfp.Shannon(), fyfp.SimplexQuadratic(), fyfp.Burg())
+    for line, link in zip(
+        ax.lines, [expit, lambda s: np.clip((1 + s) / 2, 0, 1), lambda s: -1 / s], strict=True
+    ):
+        np.testing.assert_allclose(line.get_ydata(), link(line.get_xdata()), atol=1e-15)
+    assert len({line.get_linestyle() for line in ax.lines}) == 3
+
+
+def test_softmax_curves_come_from_circles_of_scores():
+    logs = np.log(shares(curve(plot.simplex_link(fyfp.Shannon(), radii=[2]), "‖θ‖ = 2").T))
+    np.testing.assert_allclose(np.linalg.norm(logs - logs.mean(axis=1, keepdims=True), axis=1), 2)
+
+
+def test_argmax_is_drawn_only_at_the_corners():
+    path = curve(plot.simplex_link(fyfp.SimplexIndicator(), radii=[1]), "‖θ‖ = 1")
+    assert np.nanmax(abs(np.diff(path))) == 0
+
+
+def test_contours_have_their_level_and_the_star_is_at_the_link():
+    theta, levels = [1.0, 0.0, -0.5], [0.1, 0.2]
+    ax = plot.simplex_loss(fyfp.get_loss("fy_logistic"), theta, levels=levels)
+    np.testing.assert_allclose(shares(curve(ax, "loss 0").T)[0], softmax(theta))
+    for level, path in zip(levels, ax.collections[1].get_paths(), strict=True):
+        divergence = rel_entr(shares(path.vertices), softmax(theta)).sum(axis=1)
+        np.testing.assert_allclose(divergence, level, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("y", "theta"),
+    [
+        ([0.5, 0.5, 0.0], [2.0, 0.0, -1.0]),
+        (1, [0.0, 30.0, -np.inf]),
+        ([0.2, 0.8], [1000.0, -1000.0]),
+        ([1e-300, 1.0], [0.0, -5.0]),
+        (np.full(500, 1 / 500), np.linspace(-20, 20, 500)),
+    ],
+)
+def test_the_iterates_stay_in_the_bracket_and_end_at_the_multiplier(y, theta):
+    left, right = plot.multiplier(y, theta)
+    root, lse = fyfp.get_loss("fp_logistic").solve(y, theta).multiplier, logsumexp(theta)
+    bracket = artist(left, "bracket")
+    assert (bracket.get_x(), bracket.get_width()) == pytest.approx((lse, 1))
+    for method in ("Newton", "bisection"):
+        iterates, masses = curve(left, method)
+        assert (abs(iterates - (lse + 0.5)) <= 0.5 + 1e-12).all()
+        assert (iterates[-1], masses[-1]) == pytest.approx((root, 1), rel=1e-14, abs=1e-14)
+        np.testing.assert_allclose(curve(right, method)[1], abs(iterates - root), atol=1e-12)
+    assert len(curve(left, "Newton")[0]) <= 7
+    assert (np.diff(curve(left, "Σ")[1]) < 0).all()
