@@ -1,11 +1,13 @@
-"""Loaded before anything else: the names that docstring examples assume, and one BLAS thread a worker."""
+"""Loaded before anything else, and applied to docstring examples as well as tests."""
 
 import os
+import sys
 
 import pytest
 
 # Workers that each spin a thread on every core take several times as long.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "agg")
 
 
 @pytest.fixture(autouse=True)
@@ -15,3 +17,10 @@ def _doctest_names(doctest_namespace):
     import fyfp
 
     doctest_namespace.update(fyfp=fyfp, np=np)
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
