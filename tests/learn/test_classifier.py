@@ -1,6 +1,7 @@
 """The classifier finds the minimiser that it claims, and behaves as a scikit-learn estimator."""
 
 import pickle
+import warnings
 import tracemalloc
 
 import numpy as np
@@ -62,7 +63,9 @@ def test_fy_logistic_is_logistic_regression_on_unscaled_data(name, l2, intercept
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     weights = np.random.default_rng(0).uniform(0, 2, len(y))
     peer = LogisticRegression(C=1 / l2, fit_intercept=intercept, solver="newton-cholesky", tol=1e-12)
-    peer.fit(X, y, weights)
+    # Some versions of the peer warn when their line search reaches rounding, having converged.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        peer.fit(X, y, weights)
     model = PrimalDualClassifier("fy_logistic", l2=l2, fit_intercept=intercept).fit(container(X), y, weights)
     assert_allclose(model.predict_proba(container(X)), peer.predict_proba(X), rtol=0, atol=1e-6)
     assert_allclose(model.coef_, peer.coef_, rtol=0, atol=1e-4, strict=True)
