@@ -163,7 +163,8 @@ class GANFit:
             raise ValueError("result must come from descent_ascent or extragradient on this gan.game().")
         noise, given = players.inputs(256, np.random.default_rng(0))
         with np.errstate(all="ignore"):
-            spread = np.sqrt(np.mean(players.fakes(self.result.trajectory.x[-1], noise, given) ** 2))
+            ends = [players.fakes(x, noise, given) for x in (self.result.x, self.result.trajectory.x[-1])]
+            spread = np.sqrt(np.mean(np.square(ends)))
         object.__setattr__(self, "diverged", self.result.status == "diverged" or not spread < RUNAWAY)
 
     def _weights(self, snapshot: int, averaged: bool) -> Point:
