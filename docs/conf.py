@@ -16,7 +16,11 @@ nb_execution_raise_on_error = True
 nb_execution_timeout = 600
 nb_merge_streams = True
 
-autodoc_default_options = {"members": True, "special-members": "__call__"}
+autodoc_default_options = {
+    "members": True,
+    "special-members": "__call__",
+    "exclude-members": "set_fit_request, set_score_request",
+}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # The docstrings give the types, in the reader's terms.
 napoleon_use_ivar = True

@@ -62,7 +62,7 @@ def link(logits: ArrayLike, omega: str | Regularizer, *, axis: int = -1, **param
     ----------
     logits : array
         Scores, with classes along `axis`.
-    omega : str or Regularizer
+    omega : str or fyfp.Regularizer
         A loss's name without its ``fy_`` or ``fp_``, or a regulariser. It is static under `jit`.
     axis : int
     **parameters

@@ -123,7 +123,7 @@ def link(
     ----------
     input : Tensor
         Scores, with classes along `dim`.
-    omega : str or Regularizer
+    omega : str or fyfp.Regularizer
         A loss's name without its ``fy_`` or ``fp_``, or a regulariser.
     dim : int
     **parameters

@@ -27,7 +27,7 @@ def link(*omegas: Regularizer, xlim: ArrayLike = (-4.0, 4.0), ax: Axes | None = 
 
     Parameters
     ----------
-    *omegas : Regularizer
+    *omegas : fyfp.Regularizer
     xlim : (lo, hi)
         The range of scores to show.
     ax : Axes, optional
@@ -70,7 +70,7 @@ def losses(
 
     Parameters
     ----------
-    omega : Regularizer
+    omega : fyfp.Regularizer
     y : array_like
         One target, as a loss takes it.
     theta : array_like, optional

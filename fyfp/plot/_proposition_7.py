@@ -27,7 +27,7 @@ def loss_areas(omega: Regularizer, y: ArrayLike, theta: ArrayLike, *, ax: Axes |
 
     Parameters
     ----------
-    omega : Regularizer
+    omega : fyfp.Regularizer
     y, theta : array_like
         One target and its scores, as a loss takes them: two classes on the simplex, and otherwise single
         numbers.
@@ -89,7 +89,7 @@ def target_dependent(omega: Regularizer, y: ArrayLike, theta: ArrayLike, *, ax: 
 
     Parameters
     ----------
-    omega : Regularizer
+    omega : fyfp.Regularizer
     y, theta : array_like
         One target and its scores, as a loss takes them: two classes on the simplex, and otherwise single
         numbers.

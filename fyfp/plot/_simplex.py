@@ -47,7 +47,7 @@ def simplex_link(
 
     Parameters
     ----------
-    omega : Regularizer
+    omega : fyfp.Regularizer
         One whose targets are on the simplex.
     radii : array_like
         The circles' radii.
