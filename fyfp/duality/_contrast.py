@@ -128,7 +128,7 @@ def regression_contrast(
     _limit(len(points), MAX_KERNEL_ROWS, 'Subsample them, or use kernel="linear".')
     if bandwidth is None:
         bandwidth = unit * float(np.median(pdist(points[:: -(-len(points) // 1000)] / unit)))
-    norm = float(np.sqrt(max(0.0, weights @ _gaussians(points, weights, bandwidth, points))))
+    norm = float(np.sqrt(max(0.0, float(weights @ _gaussians(points, weights, bandwidth, points)))))
     return Contrast(norm, 0.0, partial(_gaussians, points, weights / (norm or 1), bandwidth), features)
 
 
@@ -167,7 +167,7 @@ def _plane(origin: Floats, slope: Floats, rows: Floats) -> Floats:
 def _cones(tips: Floats, heights: Floats, unit: float, rows: Floats) -> Floats:
     """The lowest of cones of slope 1, which has slope at most 1 everywhere, whatever their heights."""
     lowest = [(cdist(part / unit, tips / unit) + heights).min(axis=1) for part in _chunks(rows, len(tips))]
-    return unit * np.concatenate(lowest)
+    return np.concatenate([unit * each for each in lowest])
 
 
 def _gaussians(centres: Floats, weights: Floats, bandwidth: float, rows: Floats) -> Floats:

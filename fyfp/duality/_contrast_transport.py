@@ -35,7 +35,7 @@ def transport(cost: Floats, supply: Floats, demand: Floats) -> tuple[float, Floa
         flows = sparse.coo_array(
             (np.ones(2 * len(i)), (np.r_[i, sources + j], np.tile(np.arange(len(i)), 2)))
         )
-        result = linprog(
+        result = linprog(  # type: ignore[call-overload]  # The stubs lack sparse matrices.
             cost[i, j],
             A_eq=flows,
             b_eq=np.r_[supply, demand],

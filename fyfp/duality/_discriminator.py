@@ -108,7 +108,7 @@ def _newton(design: Floats, signs: Floats, offset: float, l2: Floats, theta: Flo
                 break
         if step @ force < 0.1:
             break
-    return theta, inverse
+    return theta, np.asarray(inverse, np.float64)
 
 
 def _plugged_in(
