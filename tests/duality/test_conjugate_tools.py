@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import mpmath
 import numpy as np
@@ -117,3 +118,10 @@ def test_a_right_formula_that_overflows_is_right(k):
     assert check_conjugate(
         lambda x: (x * np.log(x) + (1 - x) * np.log(1 - x)) / k, lambda y: math.log(1 + math.exp(k * y)) / k
     )
+
+
+def test_pairs_survive_pickling():
+    pairs = pickle.loads(pickle.dumps(PAIRS))
+    assert pairs.keys() == PAIRS.keys()
+    pair = pairs["exp"]
+    assert [pair.function(0.0), pair.conjugate(1.0), pair.point(1.0)] == pytest.approx([1, -1, 0])
