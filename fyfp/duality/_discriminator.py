@@ -1,6 +1,9 @@
 """Discriminators: functions trained to return the log density ratio log(p_x/p_y) of two samples."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from importlib.util import find_spec
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,10 +28,23 @@ def train(
     order = rng.permutation(len(x) + len(y))
     rows, labels = np.vstack([x, y])[order], (order < len(x)).astype(np.float64)
     if classifier is None:
-        score = _default(rows, labels, rng)
+        with _one_blas_thread():
+            score = _default(rows, labels, rng)
     else:
         score = _plugged_in(rows, labels, classifier, rng, calibrate)
     return lambda new: np.concatenate([score(new[i : i + CHUNK]) for i in range(0, len(new), CHUNK)])
+
+
+def _one_blas_thread() -> AbstractContextManager[Any]:
+    """On small matrices BLAS threads mostly wait for each other, which on a busy machine costs tenfold."""
+    pools = _thread_pools()
+    return pools.limit(limits=1, user_api="blas") if pools else nullcontext()
+
+
+@cache
+def _thread_pools() -> Any:
+    """Found once, as the search is slow. Without the extra this is None, and only speed is lost."""
+    return require("threadpoolctl", "learn").ThreadpoolController() if find_spec("threadpoolctl") else None
 
 
 def _default(rows: Floats, labels: Floats, rng: np.random.Generator) -> Discriminator:

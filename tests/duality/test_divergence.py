@@ -6,9 +6,10 @@ from scipy.spatial.distance import jensenshannon
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from fyfp.duality import (
+    _discriminator,
     conditional_mutual_information,
     discrete_js,
     discrete_kl,
@@ -18,12 +19,6 @@ from fyfp.duality import (
 )
 
 JS_AT_ONE = 0.11142148218473618
-
-
-@pytest.fixture(autouse=True, scope="module")
-def one_thread():
-    with threadpool_limits(1):
-        yield
 
 
 def normal(*shape):
@@ -188,3 +183,22 @@ def test_the_seed_reaches_a_random_classifier():
 def test_bad_samples_are_refused(call, error, message):
     with pytest.raises(error, match=message):
         call(normal(20, 2))
+
+
+def test_the_default_trains_on_one_blas_thread_and_restores_the_count(monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def spy(*arguments):
+        seen.update(threads())
+        return default(*arguments)
+
+    if not threads():
+        pytest.skip("this BLAS has no thread count to set")
+    seen, default = set(), _discriminator._default
+    monkeypatch.setattr(_discriminator, "_default", spy)
+    _discriminator._thread_pools.cache_clear()  # Other tests may have loaded another BLAS since.
+    with threadpool_limits(2):
+        before = threads()
+        js_divergence(*normal(2, 20), folds=2, rng=0)
+        assert (seen, threads()) == ({1}, before)

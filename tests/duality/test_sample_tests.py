@@ -5,7 +5,6 @@ import pytest
 from scipy import stats
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeClassifier
-from threadpoolctl import threadpool_limits
 
 from fyfp.duality import (
     conditional_independence_test,
@@ -14,12 +13,6 @@ from fyfp.duality import (
     two_sample_test,
 )
 from validation.two_sample import SCENARIOS, rejections, sampler
-
-
-@pytest.fixture(autouse=True, scope="module")
-def one_thread():
-    with threadpool_limits(1):
-        yield
 
 
 def normal(*shape):
