@@ -9,7 +9,7 @@ from fyfp._kernels import Floats
 from fyfp.duality._cone_algebra import RESOLUTION, lengths, nearest_combination, unit
 from fyfp.duality._cone_data import finite, frozen, vectors
 from fyfp.duality._cone_rays import extreme_generators, rays_and_lines
-from fyfp.duality._saddle_options import nonnegative
+from fyfp.duality._options import nonnegative
 
 
 def _matrix(value: ArrayLike, name: str) -> Floats:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from fyfp._kernels import Array, Floats
 from fyfp.duality._conjugate import Conjugate
 from fyfp.duality._conjugate_function import WHOLE_LINE, Function, boundary, finite_array
-from fyfp.duality._saddle_options import nonnegative
+from fyfp.duality._options import nonnegative
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,8 @@ from scipy.special import log_expit
 
 from fyfp._kernels import Floats
 from fyfp.duality._discriminator import train
-from fyfp.duality._samples import Indices, Seed, read_count, read_joint, read_two
+from fyfp.duality._options import Seed, read_count
+from fyfp.duality._samples import Indices, read_joint, read_two
 
 LN2 = float(np.log(2))
 

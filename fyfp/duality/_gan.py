@@ -15,8 +15,9 @@ from fyfp.duality._game import Game, Point
 from fyfp.duality._gan_data import Columns
 from fyfp.duality._gan_game import Players
 from fyfp.duality._gan_modes import GANDiagnostics, tally
+from fyfp.duality._options import Seed, read_count
 from fyfp.duality._saddle import descent_ascent
-from fyfp.duality._saddle_options import Rate, Seed, count
+from fyfp.duality._saddle_options import Rate
 from fyfp.duality._saddle_run import SaddleResult
 from fyfp.duality._samples import read_sample, same_rows
 
@@ -70,14 +71,14 @@ class GAN:
             raise ValueError(f'loss is {loss!r}: it must be "minimax" or "wasserstein".')
         if np.ndim(hidden) != 1:
             raise TypeError(f"hidden must list the layers' widths, such as (64, 64), not {hidden!r}.")
-        self._loss, self._batch_size = loss, count(batch_size, "batch_size")
+        self._loss, self._batch_size = loss, read_count(batch_size, "batch_size")
         self._data = Columns(data, "data")
         self._given = None if given is None else Columns(given, "given")
         rows = self._data.rows
         conditions = np.empty((len(rows), 0)) if self._given is None else self._given.rows
         same_rows(data=rows, given=conditions)
-        widths = tuple(count(width, "a width in hidden") for width in hidden)
-        noise = max(8, self._data.width) if noise is None else count(noise, "noise")
+        widths = tuple(read_count(width, "a width in hidden") for width in hidden)
+        noise = max(8, self._data.width) if noise is None else read_count(noise, "noise")
         self._players = Players(rows, conditions, widths, noise)
 
     def game(self, *, rng: Seed = None) -> Game:
@@ -169,7 +170,7 @@ class GANFit:
 
     def _weights(self, snapshot: int, averaged: bool) -> Point:
         path = self.result.trajectory
-        if count(snapshot, "snapshot", -len(path.steps)) >= len(path.steps):
+        if read_count(snapshot, "snapshot", -len(path.steps)) >= len(path.steps):
             raise ValueError(f"snapshot is {snapshot}, but the last of this run is {len(path.steps) - 1}.")
         if averaged and path.x_average is not None and path.y_average is not None:
             return path.x_average[snapshot], path.y_average[snapshot]
@@ -189,7 +190,7 @@ class GANFit:
         One seed gives the same noise at every snapshot, so a sample can be followed through training.
         """
         gan = self.gan
-        conditions = gan._conditions(given, 0 if n is None else count(n, "n", 0))
+        conditions = gan._conditions(given, 0 if n is None else read_count(n, "n", 0))
         if n is None and given is None:
             raise TypeError("say how many rows to draw: sample(n).")
         if n not in (None, len(conditions)):
@@ -226,7 +227,7 @@ class GANFit:
         real, width = np.hstack([players.real, players.given]), gan._data.width
         parts = [(gan._data, slice(width))] + ([(gan._given, slice(width, None))] if gan._given else [])
         if isinstance(modes, numbers.Number):
-            if count(modes, "modes") > (distinct := len(np.unique(real, axis=0))):
+            if read_count(modes, "modes") > (distinct := len(np.unique(real, axis=0))):
                 raise ValueError(
                     f"modes is {modes}, but the data have {distinct} distinct rows: ask for fewer."
                 )
@@ -240,7 +241,7 @@ class GANFit:
             if shown.shape[1] != real.shape[1]:
                 raise ValueError(f"modes has {shown.shape[1]} columns, but a centre needs {real.shape[1]}.")
             centres = np.hstack([columns.read(shown[:, span], "modes") for columns, span in parts])
-        noise, given = players.inputs(count(n, "n"), rng)
+        noise, given = players.inputs(read_count(n, "n"), rng)
         steps = self.result.trajectory.steps
         fakes = (
             np.hstack([_finite(players.fakes(self._weights(i, averaged)[0], noise, given)), given])

@@ -7,7 +7,7 @@ from fyfp._arrays import refuse
 from fyfp._kernels import Floats
 from fyfp._kernels.dual_ascent import imbalance
 from fyfp.duality._cone_data import examples, finite, frozen
-from fyfp.duality._saddle_options import nonnegative
+from fyfp.duality._options import nonnegative
 from fyfp.losses import FenchelYoung
 from fyfp.regularizers import Bernoulli
 

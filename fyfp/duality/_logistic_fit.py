@@ -16,7 +16,7 @@ from fyfp.calculus import OptimalityWarning
 from fyfp.duality._cone_algebra import equilibrate, relative_interior
 from fyfp.duality._logistic import LogisticProblem
 from fyfp.duality._logistic_solvers import Iterate, coordinate_ascent, newton
-from fyfp.duality._saddle_options import Seed, count, nonnegative
+from fyfp.duality._options import Seed, nonnegative, read_count
 
 _WINDOW = 10  # The passes over which coordinate ascent's pace is measured.
 
@@ -159,7 +159,7 @@ def fit_logistic_dual(
     problem = LogisticProblem(X, y, l2)
     if method not in ("auto", "coordinate", "newton"):
         raise ValueError(f"method is {method!r}: choose 'auto', 'coordinate' or 'newton'.")
-    tol, max_iter = nonnegative(tol, "tol"), count(max_iter, "max_iter")
+    tol, max_iter = nonnegative(tol, "tol"), read_count(max_iter, "max_iter")
     if problem.l2 == 0:
         _require_minimizer(problem.Z)
 

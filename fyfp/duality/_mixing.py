@@ -13,8 +13,9 @@ import numpy as np
 
 from fyfp._kernels import Floats
 from fyfp.duality._game import Game, Point, draw, project, projection, returned, slope
+from fyfp.duality._options import Seed, nonnegative, read_count
 from fyfp.duality._saddle import descent_ascent_step
-from fyfp.duality._saddle_options import Rate, Seed, check_game, count, nonnegative, pair
+from fyfp.duality._saddle_options import Rate, check_game, pair
 from fyfp.duality._saddle_run import SaddleResult, run
 from fyfp.regularizers import Shannon
 
@@ -184,7 +185,7 @@ def mixing(
     mixture = _Mixture(game, nonnegative(temperature, "temperature"))
     if mixture.temperature == 0:
         raise ValueError("temperature is 0: it must be positive, to keep the probabilities away from zero.")
-    sizes, spreads = pair(copies, "copies", count), pair(spread, "spread", nonnegative)
+    sizes, spreads = pair(copies, "copies", read_count), pair(spread, "spread", nonnegative)
     xs, ys = (_scatter(game, i, sizes[i], spreads[i], rng) for i in (0, 1))
     probes = _scatter(game, 0, PROBES, spreads[0] or 1, rng), _scatter(game, 1, PROBES, spreads[1] or 1, rng)
     # The opponents may be sampled in play, but never in judging it.

@@ -8,7 +8,8 @@ import numpy as np
 from fyfp._arrays import real_parameter
 from fyfp._kernels import Floats
 from fyfp.duality._game import Game, Point, draw, finite, project, slope
-from fyfp.duality._saddle_options import Rate, Seed, check_game, count, decay, pair, schedule
+from fyfp.duality._options import Seed, read_count
+from fyfp.duality._saddle_options import Rate, check_game, decay, pair, schedule
 from fyfp.duality._saddle_run import SaddleResult, Step, run
 
 ADAM_EPSILON = 1e-8
@@ -69,7 +70,7 @@ def descent_ascent_step(
 ) -> Step:
     """One step of `descent_ascent`, which keeps the players' momenta between calls."""
     rates, pulls = pair(rate, "rate", schedule), pair(perturbation, "perturbation", schedule)
-    repeats, directions = pair(updates, "updates", count), _directions(momentum, adam)
+    repeats, directions = pair(updates, "updates", read_count), _directions(momentum, adam)
 
     def turn(player: int, t: int, point: Point, batch: tuple[Any, ...]) -> Floats:
         z, eta, epsilon = point[player], rates[player](t), pulls[player](t)

@@ -1,7 +1,5 @@
 """Reading the saddle-point solvers' options."""
 
-import math
-import numbers
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,11 +7,11 @@ import numpy as np
 
 from fyfp._arrays import real_parameter
 from fyfp.duality._game import Game
+from fyfp.duality._options import nonnegative
 
 T = TypeVar("T")
 Schedule = Callable[[int], float]
 Rate = float | Schedule | tuple[float | Schedule, float | Schedule]
-Seed = int | np.random.Generator | None
 
 
 def check_game(game: object) -> None:
@@ -28,23 +26,6 @@ def pair(value: Any, name: str, read: Callable[[Any, str], T]) -> tuple[T, T]:
     if len(both) != 2:
         raise ValueError(f"{name} has {len(both)} entries: give one value, or a pair.")
     return read(both[0], name), read(both[1], name)
-
-
-def count(value: Any, name: str, least: int = 1) -> int:
-    """A whole number."""
-    if not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, not {value!r}.")
-    if int(value) < least:
-        raise ValueError(f"{name} is {value}: it must be at least {least}.")
-    return int(value)
-
-
-def nonnegative(value: Any, name: str) -> float:
-    """A number in [0, ∞)."""
-    number = real_parameter(value, name)
-    if not 0 <= number < math.inf:
-        raise ValueError(f"{name} is {number}: it must be finite and not negative.")
-    return number
 
 
 def decay(value: Any, name: str) -> float:

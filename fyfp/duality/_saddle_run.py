@@ -11,7 +11,8 @@ from tqdm import tqdm
 
 from fyfp._kernels import Floats
 from fyfp.duality._game import Game, Point, finite, project
-from fyfp.duality._saddle_options import averaging, count, nonnegative
+from fyfp.duality._options import nonnegative, read_count
+from fyfp.duality._saddle_options import averaging
 from fyfp.duality._saddle_residual import Judge, Veto, gap
 
 ESCAPE = 1e12  # An entry this many times the start's largest (or 1) has diverged.
@@ -168,8 +169,8 @@ def run(
     veto: Veto | None = None,
 ) -> SaddleResult:
     """Repeat `step` from the game's start until it converges, diverges or has been taken `max_iter` times."""
-    weight, max_iter = averaging(average), count(max_iter, "max_iter", 0)
-    album = _Album(count(snapshots, "snapshots", 2))
+    weight, max_iter = averaging(average), read_count(max_iter, "max_iter", 0)
+    album = _Album(read_count(snapshots, "snapshots", 2))
     judge = Judge(game, nonnegative(tol, "tol"), np.random.default_rng(rng.integers(2**63)), veto)
     status: Status = "out of steps"
     # Overflow is reported once, as the status.

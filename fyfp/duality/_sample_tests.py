@@ -15,17 +15,8 @@ from scipy.special import expit
 
 from fyfp._kernels import Floats
 from fyfp.duality._discriminator import Discriminator, train
-from fyfp.duality._samples import (
-    Indices,
-    Seed,
-    halves,
-    next_in_group,
-    positions,
-    read_count,
-    read_joint,
-    read_two,
-    shuffles,
-)
+from fyfp.duality._options import Seed, read_count
+from fyfp.duality._samples import Indices, halves, next_in_group, positions, read_joint, read_two, shuffles
 
 BLOCK = 16  # Rows that trade partners with each other. Blocks keep 15/16 of a full shuffle's information.
 BATCH = 2**20  # Resampled scores held in memory at once.

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fyfp._kernels import Floats
+from fyfp.duality._options import Seed, read_count
 from fyfp.duality._sample_tests import (
     SampleTestResult,
     resampling_test,
@@ -17,10 +18,8 @@ from fyfp.duality._sample_tests import (
 from fyfp.duality._samples import (
     MIN_ROWS,
     Indices,
-    Seed,
     halves,
     positions,
-    read_count,
     read_joint,
     read_sample,
     read_two,

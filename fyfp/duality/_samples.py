@@ -1,6 +1,5 @@
 """Reading samples, and splitting and shuffling their rows."""
 
-import operator
 from typing import TypeAlias
 
 import numpy as np
@@ -10,7 +9,6 @@ from fyfp._arrays import real_array, refuse
 from fyfp._kernels import Floats
 
 Indices: TypeAlias = NDArray[np.intp]
-Seed: TypeAlias = int | np.random.Generator | None
 
 MIN_ROWS = 8
 
@@ -58,15 +56,6 @@ def read_joint(**values: ArrayLike) -> list[Floats]:
     samples = {name: read_sample(value, name) for name, value in values.items()}
     same_rows(**samples)
     return list(samples.values())
-
-
-def read_count(value: int, name: str, least: int) -> int:
-    """An integer option."""
-    if not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}.")
-    if value < least:
-        raise ValueError(f"{name} is {value}: it must be at least {least}.")
-    return operator.index(value)
 
 
 def halves(count: int, rng: np.random.Generator) -> tuple[Indices, Indices]:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fyfp._kernels import Floats
 from fyfp.duality import GANFit
-from fyfp.duality._saddle_options import Seed
+from fyfp.duality._options import Seed
 from fyfp.duality._samples import read_sample, same_rows
 from fyfp.plot._canvas import BLUE, GREY, INK, RED, Panels, around, legend, panels
 
