@@ -1,8 +1,8 @@
 """The classifier finds the minimiser that it claims, and behaves as a scikit-learn estimator."""
 
 import pickle
-import warnings
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
