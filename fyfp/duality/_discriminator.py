@@ -1,13 +1,12 @@
 """Discriminators: functions trained to return the log density ratio log(p_x/p_y) of two samples."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from importlib.util import find_spec
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.special import expit, log_expit, logit, softmax
+from threadpoolctl import ThreadpoolController
 
 from fyfp._extras import require
 from fyfp._kernels import Floats
@@ -20,6 +19,8 @@ PENALTIES = 8.0 ** np.arange(1, -8, -1)  # On the summed loss, for features of t
 NEWTON_STEPS = 30
 CHUNK = 4096
 
+_thread_pools = cache(ThreadpoolController)  # Finding them is slow.
+
 
 def train(
     x: Floats, y: Floats, classifier: Any, rng: np.random.Generator, *, calibrate: bool = True
@@ -28,23 +29,12 @@ def train(
     order = rng.permutation(len(x) + len(y))
     rows, labels = np.vstack([x, y])[order], (order < len(x)).astype(np.float64)
     if classifier is None:
-        with _one_blas_thread():
+        # On small matrices BLAS threads mostly wait for each other, which on a busy machine costs tenfold.
+        with _thread_pools().limit(limits=1, user_api="blas"):
             score = _default(rows, labels, rng)
     else:
         score = _plugged_in(rows, labels, classifier, rng, calibrate)
     return lambda new: np.concatenate([score(new[i : i + CHUNK]) for i in range(0, len(new), CHUNK)])
-
-
-def _one_blas_thread() -> AbstractContextManager[Any]:
-    """On small matrices BLAS threads mostly wait for each other, which on a busy machine costs tenfold."""
-    pools = _thread_pools()
-    return pools.limit(limits=1, user_api="blas") if pools else nullcontext()
-
-
-@cache
-def _thread_pools() -> Any:
-    """Found once, as the search is slow. Without the extra this is None, and only speed is lost."""
-    return require("threadpoolctl", "learn").ThreadpoolController() if find_spec("threadpoolctl") else None
 
 
 def _default(rows: Floats, labels: Floats, rng: np.random.Generator) -> Discriminator:
