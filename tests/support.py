@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,7 +33,9 @@ def on_simplex(omega):
 
 def each(name, values):
     """Parametrise over regularisers or losses, with their reprs as ids."""
-    return pytest.mark.parametrize(name, values, ids=lambda value: repr(value).replace("omega=", ""))
+    return pytest.mark.parametrize(
+        name, values, ids=lambda value: re.sub(r"omega=| at 0x\w+", "", repr(value))
+    )
 
 
 each_regularizer = each("omega", REGULARIZERS)
