@@ -77,3 +77,9 @@ def test_both_are_callable_from_a_users_compiled_code():
     np.testing.assert_array_equal(both(grid), lambertw(grid) + wright_omega(grid))
     with pytest.raises(ValueError, match="-1/e"):
         both(-1.0)
+
+
+def test_a_users_ufunc_sees_no_floating_point_error():
+    both = numba.vectorize(lambda x: lambertw(x) + wright_omega(x))
+    with np.errstate(over="raise", invalid="raise", divide="raise"):
+        assert both(np.array([0.0, 1e200, LARGEST, np.inf]))[1:].tolist() == [1e200, LARGEST, np.inf]

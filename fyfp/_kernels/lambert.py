@@ -11,7 +11,7 @@ import numpy as np
 from fyfp._jit import inlined, kernel
 from fyfp._kernels.elementary import log_ratio, rough_log
 from fyfp._kernels.lanes import multiply_add
-from fyfp._kernels.reductions import larger
+from fyfp._kernels.reductions import larger, smaller
 
 # The double nearest to -1/e lies just outside the domain, by the second figure.
 BRANCH_POINT, _BRANCH_POINT_EXCESS = -0.36787944117144233, 1.2428753672788363e-17
@@ -25,7 +25,8 @@ def lambert_guess(x: float, c: float) -> float:
     """W(x·eᶜ) within 8%, for x > 0 and c = 0, or x ≥ 1 and c ≥ 50."""
     level = rough_log(1.0 + x) + c
     winitzki = level * (2.0 + level - rough_log(1.0 + level)), 2.0 + level
-    pade = x * (6.0 + 8.0 * x), 6.0 + x * (14.0 + 5.0 * x)
+    small = smaller(x, 1.0)  # Both guesses are computed, so the unused one must not overflow.
+    pade = small * (6.0 + 8.0 * small), 6.0 + small * (14.0 + 5.0 * small)
     above, below = pade if x + c < 1.0 else winitzki
     return above / below
 
@@ -48,17 +49,19 @@ def lambert_step(w: float, x: float, c: float) -> tuple[float, float]:
 @inlined
 def lambert(x: float, c: float) -> float:
     """W(x·eᶜ), without branches, for 0 ≤ x ≤ 1e300 and c = 0, or x ≥ 1 and 50 ≤ c ≤ inf."""
-    floored = larger(x, 1e-20)
-    w = lambert_guess(floored, c)
-    w, _ = lambert_step(w, floored, c)
-    w, _ = lambert_step(w, floored, c)
+    floored, capped = larger(x, 1e-20), smaller(c, HUGE_EXPONENT)
+    w = lambert_guess(floored, capped)
+    w, _ = lambert_step(w, floored, capped)
+    w, _ = lambert_step(w, floored, capped)
     return c if c > HUGE_EXPONENT else x if x < 1e-20 else w
 
 
 @kernel
 def wright_omega(x: float) -> float:
     """ω(x) for -inf ≤ x ≤ inf."""
-    factor, exponent = (1.0, x) if x > 100.0 else (np.exp(x), 0.0)
+    exponent = x if x > 100.0 else 0.0
+    # With a branch, the compiler would still evaluate exp(x), and flag its overflow to a caller's ufunc.
+    factor = np.exp(smaller(x, 1e3) - smaller(exponent, 1e3))
     return lambert(factor, exponent)
 
 
