@@ -79,6 +79,7 @@ def test_both_are_callable_from_a_users_compiled_code():
         both(-1.0)
 
 
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="numba.vectorize cannot run uncompiled")
 def test_a_users_ufunc_sees_no_floating_point_error():
     both = numba.vectorize(lambda x: lambertw(x) + wright_omega(x))
     with np.errstate(over="raise", invalid="raise", divide="raise"):
