@@ -77,13 +77,14 @@ def test_against_a_frozen_generator_the_discriminator_learns_the_log_density_rat
     )
 
 
-def test_the_defaults_find_the_ring_in_half_their_steps():
+def test_the_defaults_find_the_ring():
+    # Training is chaotic, so each processor's rounding gives another run. Shorter ones may still lack a mode.
     units = np.array([1e6, 1e-3])
-    fit = GAN(RING * units + units).fit(max_iter=3000, snapshots=2, rng=0)
+    fit = GAN(RING * units + units).fit(snapshots=2, rng=0)
     samples = fit.sample(2000, rng=0) / units - 1
     modes, near = ring_score(samples)
     assert modes == 8
-    assert near > 0.6  # A Gaussian with the ring's moments has 0.02.
+    assert near > 0.8  # A Gaussian with the ring's moments has 0.02.
     report = fit.diagnose(CENTRES * units + units, rng=0)
     assert not fit.diverged
     assert report.lost.size == 0
