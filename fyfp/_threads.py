@@ -1,21 +1,25 @@
 """How a large batch is shared among threads.
 
-Kernels release the GIL and each call makes its own pool. Unlike Numba's ``prange``, this survives
-``fork`` and concurrent callers, and since rows are independent the bits do not depend on the count.
+Kernels release the GIL, and each call borrows helper threads of its own. Unlike Numba's ``prange``, this
+survives ``fork`` and concurrent callers, and since rows are independent the bits do not depend on the count.
 """
 
 import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
 Result = TypeVar("Result")
 
-# For speed: a thread takes about as long to start as the cheapest loss takes on half this many scores.
+# For speed: with fewer scores than these, waking a thread or handing it another piece costs too much.
 _SCORES_PER_THREAD = 150_000
+_SCORES_PER_PIECE = 1_000_000
 
 _requested: int | None = None
+# Helpers are kept between calls, since starting one costs a tenth of a call on a million scores.
+_idle: list[ThreadPoolExecutor] = []
 
 
 def set_num_threads(count: int | None) -> None:
@@ -51,14 +55,39 @@ def get_num_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@contextmanager
+def _helper() -> Iterator[ThreadPoolExecutor]:
+    try:
+        helper = _idle.pop()
+    except IndexError:
+        helper = ThreadPoolExecutor(1, "fyfp")
+    try:
+        yield helper
+    finally:
+        _idle.append(helper)
+
+
+def _stop_idle_helpers() -> None:
+    with suppress(IndexError):
+        while True:
+            _idle.pop().shutdown()
+
+
+if hasattr(os, "register_at_fork"):  # A child inherits no threads, and Python warns if its parent has any.
+    os.register_at_fork(before=_stop_idle_helpers, after_in_child=_idle.clear)
+
+
 def over_rows(task: Callable[[slice], Result], rows: int, classes: int) -> list[Result]:
     """Run `task` on slices that together cover the rows, in threads if the batch is large enough."""
-    pieces = min(rows, rows * classes // _SCORES_PER_THREAD)
-    if pieces < 2 or (threads := min(pieces, get_num_threads())) < 2:
+    useful = min(rows, rows * classes // _SCORES_PER_THREAD)
+    if useful < 2 or (threads := min(useful, get_num_threads())) < 2:
         return [task(slice(0, rows))]
-    # More pieces than threads, so that one that starts late or shares its core simply takes fewer.
-    pieces = min(pieces, 8 * threads) // threads * threads
+    # Up to eight pieces a thread, so that one that shares its core simply takes fewer.
+    pieces = threads * max(min(rows, rows * classes // _SCORES_PER_PIECE, 8 * threads) // threads, 1)
     queue = iter([slice(rows * i // pieces, rows * (i + 1) // pieces) for i in range(pieces)])
-    with ThreadPoolExecutor(threads - 1) as pool:
-        futures = [pool.submit(lambda: list(map(task, queue))) for _ in range(threads - 1)]
+    futures = []
+    with ExitStack() as borrowed:
+        with suppress(RuntimeError):  # Once the main thread has ended, Python lends no others.
+            for _ in range(threads - 1):
+                futures.append(borrowed.enter_context(_helper()).submit(lambda: list(map(task, queue))))
         return [*map(task, queue), *(result for future in futures for result in future.result())]
