@@ -92,7 +92,8 @@ def table(results: dict[str, Times], with_goals: bool) -> Iterator[list[str]]:
             times = results[f"{line.loss[3:]}, {line.targets}, {classes}"]
             speedup = line.speedup(times)
             missed = with_goals and classes >= line.fewest_classes and speedup < line.goal
-            cells.append(f"{speedup:.3g}× ({1e3 * times[line.loss]:.1f})" + " **missed**" * missed)
+            shown = float(f"{speedup:.3g}")
+            cells.append(f"{shown:g}× ({1e3 * times[line.loss]:.1f})" + " **missed**" * missed)
         goal = f"{line.goal}×" + f" from {line.fewest_classes} classes" * bool(line.fewest_classes)
         yield [f"`{line.loss}`", line.targets, line.description, *[goal] * with_goals, *cells]
 

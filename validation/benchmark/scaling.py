@@ -15,6 +15,7 @@ from validation.benchmark.problems import SHAPES, problem, race
 
 NAMES = ("fy_logistic", "fp_logistic", "fy_sparsemax", "fp_sparsemax", "fy_entmax")
 _HEADER = [f"`{name}`" for name in NAMES]
+THREADS_GOAL = 1.6
 
 
 def _on(threads: int | None, loss: fyfp.Loss, y: np.ndarray, theta: np.ndarray) -> object:
@@ -30,8 +31,8 @@ def threads(shrink: int, seconds: float) -> Iterator[list[str]]:
             for loss in map(fyfp.get_loss, NAMES):
                 calls = {str(count): partial(_on, count, loss, data.y, data.theta) for count in (1, None)}
                 np.testing.assert_equal(calls["1"](), calls["None"]())
-                times = race(calls, seconds)
-                cells.append(f"{times['1'] / times['None']:.2f}×")
+                one, every = race(calls, 3 * seconds, turns=9).values()
+                cells.append(f"{one / every:.2f}×" + " **missed**" * (one / every < THREADS_GOAL))
             yield [f"{rows}×{classes}", targets, *cells]
 
 
