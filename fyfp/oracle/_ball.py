@@ -161,15 +161,18 @@ def plus_or_minus(x: Real) -> Real:
 
 def total(terms: Iterable[Real]) -> Real:
     """A sum that cancels its exact terms before rounding anything. +∞ outranks −∞."""
-    exact, inexact, infinite = ZERO, ZERO, []
+    exact, inexact, infinite = [], ZERO, []
     for term in terms:
         if type(term) is Ball:
             inexact = term + inexact
         elif is_infinite(term):
             infinite.append(term)
-        else:
-            exact += term
-    return max(infinite) if infinite else inexact + exact
+        elif term:
+            exact.append(term)
+    if infinite:
+        return max(infinite)
+    bottom = math.lcm(*(term.denominator for term in exact))  # For speed, reduce once and not at every term.
+    return inexact + Fraction(sum(term.numerator * (bottom // term.denominator) for term in exact), bottom)
 
 
 def _at_midpoint(function: Any, x: Ball) -> Ball:
