@@ -10,6 +10,11 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
 
 
+def pytest_configure(config):
+    # xdist would leave the files with few tests until last, and some of those take longest.
+    config.option.loadscopereorder = False
+
+
 @pytest.fixture(autouse=True)
 def _doctest_names(doctest_namespace):
     import numpy as np

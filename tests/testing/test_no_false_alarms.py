@@ -5,7 +5,7 @@ import pytest
 
 import fyfp
 from fyfp.testing import assert_passes
-from tests.support import LOSSES, each_loss
+from tests.support import LOSSES, REGULARIZERS, each
 from tests.testing import careful
 
 
@@ -33,7 +33,8 @@ def test_the_same_code_passes_in_other_dtypes(loss, fn, dtype):
     assert_passes(fn, loss, dtype=dtype)
 
 
-@each_loss
+# The two losses of a regulariser come together, so that the truth about their link is still cached.
+@each("loss", sorted(LOSSES, key=lambda loss: REGULARIZERS.index(loss.omega)))
 def test_fyfp_passes(loss):
     # The oracle is slow where it searches for a root, so those losses take the dtypes in turn.
     slow = loss.omega._name == "entmax" or loss.name in ("fp_logistic", "fp_binary_logistic")
