@@ -46,14 +46,13 @@ def _summarise(z: Floats, summary: Floats) -> None:
 
 @inlined
 def _candidates(z: Floats, top: float, floor: float, kept: Floats) -> int:
-    """Put the zᵢ - top that reach the floor in `kept`, and count them. Few do, so four are tested at once."""
+    """Put the zᵢ - top that reach the floor in `kept`, and count them. Few do, so they go by fours first."""
     count = 0
     for i in range(0, len(z), WIDTH):
-        if any_lane(load(z, i, -np.inf) - top >= floor):
-            for entry in z[i : i + WIDTH]:
-                kept[count] = entry - top
-                count += entry - top >= floor
-    return count
+        entries = load(z, i, -np.inf) - top
+        store(kept, count, entries)
+        count += WIDTH * any_lane(entries >= floor)
+    return keep_above(kept[:count], 0.0, floor, kept)
 
 
 @inlined
