@@ -96,7 +96,7 @@ def explain(
     y : array_like
         One target, or a class index.
     theta : array_like
-        One row of at most 100 scores.
+        One row of at most 100 scores, or a single score.
     omega : str or Regularizer
         A built-in regulariser, or the name of its losses with or without ``fy_`` or ``fp_``.
     **parameters
@@ -115,6 +115,9 @@ def explain(
     if not isinstance(base, BuiltIn):
         raise TypeError(f"omega is {omega!r}, but the oracle knows only the built-in regularisers.")
     target, scores = real_array(y, "y"), real_array(theta, "theta")
+    on_simplex = isinstance(omega._domain, Simplex)
+    if scores.ndim == 0 and target.ndim <= 1:
+        scores = np.full(1 if on_simplex else target.size, scores)
     if scores.ndim != 1 or target.ndim > 1 or not 0 < len(scores) <= _MOST_CLASSES:
         raise ValueError(
             f"y has shape {target.shape} and theta {scores.shape}: "
@@ -123,7 +126,6 @@ def explain(
     fenchel_young, exact = FenchelYoung(omega), twin(omega, _DIGITS)
     fy = fenchel_young(target, scores)
     if target.ndim == 0:
-        on_simplex = isinstance(omega._domain, Simplex)
         target = np.eye(len(scores))[target] if on_simplex else np.full(len(scores), target)
     title = f"{omega!r} at y = {target.tolist()}, θ = {scores.tolist()}"
 
@@ -141,7 +143,7 @@ def explain(
     loss, exact_loss = Fitzpatrick(omega), oracle.Fitzpatrick(exact)
     found, truth = loss.solve(target, scores), exact_loss.solve(target, scores)
     heading = "The y* that maximises ⟨y′ − y, θ − ∇Ω(y′)⟩"
-    if isinstance(omega._domain, Simplex):
+    if on_simplex:
         heading += ", and the multiplier that makes it sum to 1"
         steps += _steps(
             heading, "λ*" if base._name == "logistic" else "τ", found.multiplier, truth.multiplier

@@ -1,4 +1,5 @@
 import argparse
+import math
 
 import numpy as np
 import pytest
@@ -15,6 +16,24 @@ def test_every_step_agrees_with_the_oracle(omega):
     steps = fyfp.explain(y, theta, omega).steps
     assert {"FY", "link[2]"} <= {step.symbol for step in steps}
     assert [step.value for step in steps] == pytest.approx([float(step.exact) for step in steps], rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "y", "theta", "loss"),
+    [
+        ("poisson", 3, 1, 3 * math.log(3) - 6 + math.e),
+        ("poisson", [3], 1.0, 3 * math.log(3) - 6 + math.e),
+        ("burg", 3, -1, 2 - math.log(3)),
+        ("squared", 3, 1, 2),
+        ("squared", [3, 5], 1, 10),
+        ("binary_logistic", 1, 2, math.log1p(math.exp(-2))),
+    ],
+)
+def test_single_numbers_are_accepted(name, y, theta, loss):
+    explanation = fyfp.explain(y, theta, name)
+    (step,) = (step for step in explanation.steps if step.symbol == "FY")
+    assert [step.value, float(step.exact)] == pytest.approx([loss, loss], rel=1e-14)
+    assert str(explanation) == str(fyfp.explain(np.atleast_1d(y), np.full(np.size(y), theta), name))
 
 
 def test_a_sparsemax_example_worked_by_hand():
