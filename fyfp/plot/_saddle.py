@@ -32,8 +32,9 @@ def trajectories(
 ) -> Panels:
     """The paths of saddle-point solvers in the plane of the two players, beside their residuals.
 
-    A path joins a run's snapshots, so give the solver enough `snapshots` to keep every step. A run that
-    flies off leaves the view. Running averages are thin lines, and `mixing` has a path for each copy.
+    A run that kept every step is a line. One whose snapshots skip steps is drawn as points, since it may
+    have gone anywhere between them: give the solver ``snapshots=max_iter + 1`` for the whole path. A run
+    that flies off leaves the view. Running averages are drawn finer, and `mixing` has a path for each copy.
 
     Parameters
     ----------
@@ -71,11 +72,17 @@ def trajectories(
         look, trace = style(i), run.trajectory
         # Matplotlib leaves out of a legend any label that starts with an underscore.
         label = f" {name}" if str(name).startswith("_") else str(name)
-        left.plot(*path, **look)[0].set_label(label)
+        bold, fine = look, look | {"linewidth": 0.7}
+        if (np.diff(trace.steps) > 1).any():
+            # Even a smooth chain of chords can mislead: the run may have gone once round between its links.
+            bold = look | {"linestyle": "none", "marker": marker(i), "markersize": 3}
+            fine = bold | {"marker": "+", "markeredgewidth": 0.5}
+        stride = f", every {trace.steps[1]} steps" if bold is not look else ""
+        left.plot(*path, **bold)[0].set_label(label + stride)
         dot(left, path[0, -1], path[1, -1], marker(i), look["color"])
         if trace.x_average is not None and trace.y_average is not None:
             average = _path(run, trace.x_average, trace.y_average, entries)
-            left.plot(*average, **look, linewidth=0.7)[0].set_label(f"{label} (average)")
+            left.plot(*average, **fine)[0].set_label(f"{label} (average)")
         right.plot(
             trace.steps,
             trace.residual,

@@ -71,6 +71,17 @@ def test_paths_spiral_at_the_known_rates_and_a_runaway_leaves_the_view():
     assert max(np.abs(left.get_xlim())) < 6
 
 
+@pytest.mark.parametrize(("snapshots", "stride"), [(257, 1), (256, 2), (5, 64)])
+def test_snapshots_are_joined_only_if_they_skip_no_step(snapshots, stride):
+    run = duality.extragradient(duality.Game.xy(), rate=0.1, max_iter=256, snapshots=snapshots, average=True)
+    left, _ = plot.trajectories(run)
+    path = artist(left, "run" if stride == 1 else f"run, every {stride} steps")
+    exact = (1 + 1j) * (1 - 0.1**2 + 0.1j) ** np.arange(0, 257, stride)
+    np.testing.assert_allclose(path.get_xydata() @ [1, 1j], exact)
+    for line in (path, artist(left, "run (average)")):
+        assert (line.get_linestyle() == "None") == (line.get_marker() != "None") == (stride > 1)
+
+
 def test_a_far_solution_stays_in_view():
     game = duality.Game(lambda x, y: x - 100, lambda x, y: -y, 0.0, 1.0)
     left, _ = plot.trajectories(duality.extragradient(game, rate=0.3, max_iter=30))
