@@ -38,7 +38,7 @@ def train(
 
 
 def _default(rows: Floats, labels: Floats, rng: np.random.Generator) -> Discriminator:
-    """Logistic regressions on several feature maps, averaged by their leave-one-out likelihoods."""
+    """Logistic regressions on several feature maps, averaged by their posterior probabilities."""
     if rows.shape[1] > MAX_FEATURES:
         raise ValueError(
             f"The samples have {rows.shape[1]} features, and the default discriminator takes at most "
@@ -50,12 +50,15 @@ def _default(rows: Floats, labels: Floats, rng: np.random.Generator) -> Discrimi
     coordinates = scaler(rows)
     maps = list(feature_maps(coordinates, labels, rng))
     fits = [_logistic(each.features(coordinates), labels) for each in maps]
-    weights = softmax([fit.likelihood - each.cost for fit, each in zip(fits, maps, strict=True)])
+    weights = softmax([fit.evidence - each.cost for fit, each in zip(fits, maps, strict=True)])
+    kept = np.flatnonzero(weights > 0.01)
+    # n rows cannot tell a probability much below 1/n from 0, so a more extreme ratio is only a guess.
+    limits = -1 - np.log(labels.sum()), 1 + np.log((1 - labels).sum())
 
     def score(new: Floats) -> Floats:
         z = scaler(new)
-        kept = np.flatnonzero(weights > 0.01)
-        return np.asarray(weights[kept] @ [fits[k](maps[k].features(z)) for k in kept] / weights[kept].sum())
+        ratios = np.clip([fits[k](maps[k].features(z)) for k in kept], *limits)
+        return np.asarray(weights[kept] @ ratios / weights[kept].sum())
 
     return score
 
@@ -63,17 +66,17 @@ def _default(rows: Floats, labels: Floats, rng: np.random.Generator) -> Discrimi
 class _Fit(NamedTuple):
     slopes: Floats
     intercept: float
-    likelihood: float  # The log-likelihood of the labels, each left out of its own fit.
+    evidence: float  # The log-probability of the labels, with the penalty as a Gaussian prior.
 
     def __call__(self, features: Floats) -> Floats:
         return features @ self.slopes + self.intercept
 
 
 def _logistic(features: Floats, labels: Floats) -> _Fit:
-    """Ridge logistic regression, with the penalty that has the best leave-one-out likelihood.
+    """Ridge logistic regression, with the penalty that has the most evidence by Laplace's approximation.
 
-    The Hessian of Newton's method gives every row's leave-one-out score without refitting, which
-    scikit-learn's solvers do not offer. A fit is judged by that score alone, so it need not be exact.
+    That needs the Hessian, which scikit-learn's solvers do not offer. The same Hessian would approximate a
+    leave-one-out score, but that one rewards wild fits wherever a sample has few rows.
     """
     mean, scale = features.mean(axis=0), np.sqrt(features.var(axis=0).sum()) or 1.0
     design = np.column_stack([(features - mean) / scale, np.ones(len(labels))])
@@ -81,22 +84,16 @@ def _logistic(features: Floats, labels: Floats) -> _Fit:
     offset, signs = logit(labels.mean()), 2 * labels - 1
     theta, best = np.zeros(design.shape[1]), _Fit(np.zeros(len(mean)), 0.0, -np.inf)
     for l2 in PENALTIES:
-        theta, inverse = _newton(design, signs, offset, np.r_[np.full(len(mean), l2), 1e-3], theta)
-        margins = signs * (design @ theta + offset)
-        alpha, reach = expit(-margins), np.einsum("ij,ij->i", design @ inverse, design)
-        leverage = reach * alpha * (1 - alpha)
-        likelihood = log_expit(margins - reach * alpha / (1 - leverage).clip(1e-9)).sum()
-        gain = likelihood - best.likelihood
-        if gain > 0:
-            best = _Fit(theta[:-1] / scale, theta[-1] - mean @ theta[:-1] / scale, likelihood)
-        # Stop once the fit is plainly overfitting, or the penalty no longer holds anything back.
-        if gain < -1.5 or (gain < 0.5 and leverage.sum() > 0.9 * len(theta)):
+        theta, evidence = _laplace(design, signs, offset, np.r_[np.full(len(mean), l2), 1e-3], theta)
+        if evidence > best.evidence:
+            best = _Fit(theta[:-1] / scale, theta[-1] - mean @ theta[:-1] / scale, evidence)
+        elif evidence < best.evidence - 1.5:  # Plainly overfitting.
             break
     return best
 
 
-def _newton(design: Floats, signs: Floats, offset: float, l2: Floats, theta: Floats) -> tuple[Floats, Floats]:
-    """Minimise the summed, penalised loss to about 0.05 nats. Also return the inverse Hessian."""
+def _laplace(design: Floats, signs: Floats, offset: float, l2: Floats, theta: Floats) -> tuple[Floats, float]:
+    """Minimise the summed, penalised loss to about 0.05 nats by Newton's method. Also return the evidence."""
 
     def objective(theta: Floats) -> float:
         return float(l2 @ theta**2 / 2 - log_expit(signs * (design @ theta + offset)).sum())
@@ -105,16 +102,16 @@ def _newton(design: Floats, signs: Floats, offset: float, l2: Floats, theta: Flo
     for _ in range(NEWTON_STEPS):
         alpha = expit(-signs * (design @ theta + offset))
         weighted = design * np.sqrt(alpha * (1 - alpha))[:, None]
-        inverse = np.linalg.inv(weighted.T @ weighted + np.diag(l2))
+        hessian = weighted.T @ weighted + np.diag(l2)
         force = (signs * alpha) @ design - l2 * theta
-        step = inverse @ force
+        step = np.linalg.solve(hessian, force)
         for size in 0.5 ** np.arange(20):
             if (trial := objective(theta + size * step)) <= value:
                 theta, value = theta + size * step, trial
                 break
         if step @ force < 0.1:
             break
-    return theta, np.asarray(inverse, np.float64)
+    return theta, float(np.log(l2).sum() - np.linalg.slogdet(hessian).logabsdet) / 2 - value
 
 
 def _plugged_in(
@@ -143,5 +140,8 @@ def _plugged_in(
         selection = require("sklearn.model_selection", "learn")
         held_out = selection.cross_val_predict(model, rows, classes, cv=3, method=method)
         platt = _logistic(as_score(held_out)[:, None], labels)
-    model.fit(rows, classes)
+    # Shuffled rows have exactly the marginals of the real ones, so that no first split of a tree gains
+    # anything and some trees never grow. Leaving a few random rows out breaks that tie.
+    spared = len(rows) // 50
+    model.fit(rows[spared:], classes[spared:])
     return lambda new: platt(as_score(getattr(model, method)(new))[:, None])

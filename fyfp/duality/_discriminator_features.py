@@ -53,6 +53,7 @@ class Scaler:
 def feature_maps(train: Coordinates, labels: Floats, rng: np.random.Generator) -> Iterator[FeatureMap]:
     """From the simplest to the most flexible. A non-linear map starts a nat or more behind."""
     yield FeatureMap(lambda z: z.ranked, 0.0)
+    yield FeatureMap(lambda z: z.standard, 0.0)
     yield FeatureMap(lambda z: np.hstack([z.standard, (z.standard**2 - 1) / 2]), 1.0)
     if train.ranked.shape[1] > 1:
         moved = int(abs(labels @ train.ranked).argmax())
@@ -98,7 +99,7 @@ def _screened(train: Coordinates, labels: Floats) -> Iterator[FeatureMap]:
     covariance = np.r_[((u.T * centred) @ u)[i, j], centred @ v]
     squares = np.r_[((u**2).T @ u**2 - (u.T @ u) ** 2 / len(u))[i, j], len(v) * v.var(axis=0)]
     chi2 = covariance**2 / (centred.var() * squares.clip(1e-6))
-    # Picking by the labels flatters the leave-one-out score by about log(candidates) nats for a term
+    # Picking by the labels flatters the evidence by about log(candidates) nats for a term
     # at the threshold. The cost takes that back.
     price = np.log(len(chi2))
     best = np.argsort(-chi2, kind="stable")[:SCREENED]

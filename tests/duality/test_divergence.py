@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 from scipy.spatial.distance import jensenshannon
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -115,6 +115,30 @@ def test_sorted_discrete_samples_of_unequal_size():
     x, y = np.repeat(range(4), (500 * p).astype(int)), np.repeat(range(4), (10_000 * q).astype(int))
     assert js_divergence(x, y, rng=0).estimate == pytest.approx(jensenshannon(p, q) ** 2, abs=0.01)
     assert kl_divergence(x, y, rng=0).estimate == pytest.approx(stats.entropy(p, q), abs=0.03)
+
+
+@pytest.mark.parametrize("sizes", [(30, 2000), (2000, 50)], ids=str)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_sample_against_a_large_one(sizes, seed):
+    x, y = map(np.random.default_rng(seed).standard_normal, sizes)
+    assert abs(kl_divergence(x, y, rng=0).unclipped) < 0.1
+    result = js_divergence(x, y + 1, rng=0)
+    assert abs(result.unclipped - JS_AT_ONE) < 3 * result.standard_error < 0.15
+
+
+@pytest.mark.parametrize("seed", [8, 9, 10])
+def test_kl_of_samples_that_hardly_overlap(seed):
+    x, y = np.random.default_rng(seed).normal(size=(2, 2000))
+    for shift in (2, 3):
+        assert kl_divergence(x, y + shift, rng=0).estimate == pytest.approx(shift**2 / 2, rel=0.15)
+    assert 6 < kl_divergence(x, y + 5, rng=0).estimate < 5**2 / 2
+
+
+def test_trees_find_dependence_although_no_single_split_does():
+    a, b = normal(2, 2000)
+    trees = HistGradientBoostingClassifier(max_iter=30)
+    result = mutual_information(a, 0.8 * a + 0.6 * b, classifier=trees, folds=2, rng=0)
+    assert 0.25 < result.estimate < 0.51083 + 3 * result.standard_error
 
 
 @pytest.mark.parametrize("units", [[1e6, 1e-6], [1e200, 1e-200]])
