@@ -113,9 +113,20 @@ def value_and_grad(loss: Loss, y: Array, theta: Array) -> tuple[Floats, Floats]:
         return loss.value_and_grad(y, theta)
 
 
+@quietly
 def grad_target(loss: Loss, y: Array, theta: Array) -> Floats:
+    """The gradient in y, with 0 for an entry on the domain's boundary where it is infinite.
+
+    A softmax or sigmoid that has reached the boundary has slope 0, and the chain rule would make NaN of 0·∞.
+    """
     with _explained(theta, loss):
-        return loss.grad_target(y, theta)
+        slope = loss.grad_target(y, theta)
+    domain, points = loss.omega._domain, y.astype(np.float64)
+    on_boundary = (
+        points == 0 if isinstance(domain, Simplex) else (points == domain.lower) | (points == domain.upper)
+    )
+    # A mask at either dtype's minimum leaves a slope that any weight would overflow, so that counts too.
+    return np.where(on_boundary & np.isinf((2 * slope).astype(theta.dtype).astype(y.dtype)), 0.0, slope)
 
 
 @quietly

@@ -17,6 +17,11 @@ else:
 
 Tensor = torch.Tensor
 
+_NO_LEGACY_VMAP = (
+    "vectorize=True, is_grads_batched=True and check_batched_grad=True batch in a way that cannot call "
+    "NumPy. Turn the option off, or use torch.func's jacrev, jacfwd, hessian or vmap."
+)
+
 
 # torch.compile would trace into fyfp, and put its own imitation in place of NumPy.
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -24,6 +29,8 @@ def _call(
     function: Callable[..., Any], subject: _bridge.Subject, y: Tensor, theta: Tensor, *rest: Tensor
 ) -> Any:
     """Run one of the NumPy calls, and return tensors like `theta`."""
+    if any(map(torch._C._functorch.is_legacy_batchedtensor, rest)):
+        raise NotImplementedError(_NO_LEGACY_VMAP)
     if y.dtype == torch.bfloat16:
         y = y.cpu().double()
         if isinstance(subject, Loss) and _bridge.on_simplex(subject):

@@ -5,7 +5,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fyfp
-from tests.support import each_loss, each_regularizer, on_simplex, rows, run_python
+from tests.support import (
+    each_loss,
+    each_regularizer,
+    each_simplex_loss,
+    floats,
+    on_simplex,
+    rows,
+    run_python,
+    twin,
+)
 
 jax = pytest.importorskip("jax")
 
@@ -113,7 +122,37 @@ def test_narrow_dtypes(dtype):
 def test_zero_times_an_infinite_derivative_is_zero(mode):
     y = jnp.array([[1.0, 0.0], [0.5, 0.5]])
     found = mode(lambda y: primal_dual_loss(jnp.zeros((2, 2)), y, "fy_logistic"))(y)
-    assert found.tolist() == [[[0, -np.inf], [0, 0]], [[0, 0], [0, 0]]]
+    assert found.tolist() == [[[0, 0], [0, 0]], [[0, 0], [0, 0]]]
+    theta = jnp.array([[0, -np.inf], [0, 0]])
+    found = mode(lambda y: primal_dual_loss(theta, y, "fy_logistic"))(jnp.full((2, 2), 0.5))
+    assert found.tolist() == [[[-np.inf, np.inf], [0, 0]], [[0, 0], [0, 0]]]
+
+
+@each_simplex_loss
+@pytest.mark.parametrize("mode", [jax.jacfwd, jax.jacrev])
+@pytest.mark.parametrize("mask", [-np.inf, -1e9])
+def test_a_learned_target_may_share_the_scores_mask(loss, mode, mask, x64):
+    theta, z = jnp.array([[1.0, 0.0, mask], [0.0, 1.0, mask]])
+    y = np.array([1, np.e]) / (1 + np.e)
+    expected = [*(y * floats(twin(loss).grad_target(y, [1, 0]))), 0]
+    assert_allclose(mode(lambda z: primal_dual_loss(theta, jax.nn.softmax(z), loss))(z), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("mode", [jax.jacfwd, jax.jacrev])
+def test_a_learned_target_may_saturate(mode):
+    nn, theta, z = jax.nn, jnp.array([1.0, 0.5, 0.0]), jnp.array([0.0, -200.0, 1.0])
+    found = jax.jit(mode(lambda z: primal_dual_loss(theta, nn.softmax(z), "fy_logistic")))(z)
+    expected = jax.grad(lambda z: nn.softmax(z) @ (nn.log_softmax(z) - nn.log_softmax(theta)))(z)
+    assert_allclose(found, expected, rtol=1e-6)
+    z = jnp.array([20.0, -200.0, 1.0])
+    found = jax.jit(mode(lambda z: primal_dual_loss(theta, nn.sigmoid(z), "fy_binary_logistic")))(z)
+    assert_allclose(found, nn.sigmoid(z) * nn.sigmoid(-z) * (z - theta), atol=1e-7)
+
+
+@pytest.mark.parametrize("mode", [jax.jacfwd, jax.jacrev])
+def test_only_a_one_sided_derivative_beyond_the_dtype_is_dropped(mode):
+    theta, y = jnp.array([[100.0, 98.0, -65504.0], [1.0, 0.0, 0.0]], jnp.float16)
+    assert mode(primal_dual_loss, 1)(theta, y, "fy_sparsemax").tolist() == [0, 1, 0]
 
 
 def test_an_infinite_upstream_gradient_outside_the_support_is_dropped():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fyfp
-from tests.support import each, each_loss, each_regularizer, rows, run_python
+from tests.support import each, each_loss, each_regularizer, each_simplex_loss, floats, rows, run_python, twin
 
 torch = pytest.importorskip("torch")
 
@@ -111,9 +111,63 @@ def test_zero_times_an_infinite_derivative_is_zero():
     y = torch.tensor([[1.0, 0.0], [0.5, 0.5]], requires_grad=True)
     primal_dual_loss(torch.zeros(2, 2), y, "fy_logistic", reduction="none")[1].backward()
     assert y.grad.tolist() == [[0, 0], [0, 0]]
+    y, theta = torch.full((2, 2), 0.5, requires_grad=True), torch.tensor([[0, -INF], [0, 0]])
+    values = primal_dual_loss(theta, y, "fy_logistic", reduction="none")
+    assert torch.autograd.grad(values[0], y, retain_graph=True)[0].tolist() == [[-INF, INF], [0, 0]]
+    assert torch.autograd.grad(values[1], y)[0].tolist() == [[0, 0], [0, 0]]
     theta = torch.tensor([[1000.0], [0.0]], requires_grad=True)
     primal_dual_loss(theta, torch.zeros(2, 1), "fy_poisson", reduction="none")[1].backward()
     assert theta.grad.tolist() == [[0], [1]]
+
+
+@each_simplex_loss
+@pytest.mark.parametrize("mode", [jacfwd, jacrev])
+@pytest.mark.parametrize("mask", [-INF, -1e9])
+def test_a_learned_target_may_share_the_scores_mask(loss, mode, mask):
+    theta, z = torch.tensor([[1.0, 0.0, mask], [0.0, 1.0, mask]], dtype=torch.float64)
+    y = z[:2].softmax(0).numpy()
+    expected = [*(y * floats(twin(loss).grad_target(y, [1, 0]))), 0]
+    found = mode(lambda z: primal_dual_loss(theta, z.softmax(0), loss))(z)
+    np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("mode", [jacfwd, jacrev])
+def test_a_learned_target_may_saturate(mode):
+    theta, z = torch.tensor([1.0, 0.5, 0.0]), torch.tensor([0.0, -200.0, 1.0])
+    expected = grad(lambda z: z.softmax(0) @ (z.log_softmax(0) - theta.log_softmax(0)))(z)
+    assert_close(mode(lambda z: primal_dual_loss(theta, z.softmax(0), "fy_logistic"))(z), expected)
+    z = torch.tensor([20.0, -200.0, 0.0])
+    expected = z.sigmoid() * (-z).sigmoid() * (z - theta)
+    assert_close(mode(lambda z: primal_dual_loss(theta, z.sigmoid(), "fy_binary_logistic"))(z), expected)
+
+
+@pytest.mark.parametrize("mode", [jacfwd, jacrev])
+def test_only_a_one_sided_derivative_beyond_the_dtype_is_dropped(mode):
+    theta, y = torch.tensor([[100.0, 98.0, -65504.0], [1.0, 0.0, 0.0]], dtype=torch.float16)
+    assert mode(PrimalDualLoss("fy_sparsemax"), 1)(theta, y).tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])
+def test_a_mask_at_the_dtypes_minimum_survives_loss_scaling(dtype):
+    theta, z = torch.tensor([[1, 0, torch.finfo(dtype).min], [0, 0, torch.finfo(dtype).min]], dtype=dtype)
+    found = grad(lambda z: 1024 * primal_dual_loss(theta, z.softmax(0), "fy_sparsemax"))(z)
+    assert found.tolist() == [-256, 256, 0]
+
+
+def test_autograds_own_batching_points_to_torch_func():
+    functional, theta = torch.autograd.functional, torch.tensor([1.0, 0.5, -1.0], dtype=torch.float64)
+    criterion = partial(PrimalDualLoss("fy_sparsemax"), target=torch.tensor(0))
+    for call in (
+        partial(functional.jacobian, sparsemax, theta, vectorize=True),
+        partial(functional.jacobian, sparsemax, theta, vectorize=True, strategy="forward-mode"),
+        partial(functional.hessian, criterion, theta, vectorize=True),
+        partial(gradcheck, sparsemax, theta.clone().requires_grad_(), check_batched_grad=True),
+    ):
+        with pytest.raises(RuntimeError, match=r"use torch\.func"):
+            call()
+    assert functional.jacobian(criterion, theta, vectorize=True).tolist() == [-0.25, 0.25, 0]
+    for found in (jacrev(sparsemax)(theta), hessian(criterion)(theta)):
+        assert found.tolist() == [[0.5, -0.5, 0], [-0.5, 0.5, 0], [0, 0, 0]]
 
 
 def test_an_infinite_upstream_gradient_counts_only_on_the_support():
@@ -178,9 +232,9 @@ def test_compile_leaves_the_numpy_code_alone():
 def test_modules_pickle_and_copy():
     y, theta = tensors((2, 3))
     modules = torch.nn.ModuleList([Link("entmax", alpha=1.25), PrimalDualLoss("fp_logistic", temperature=2)])
-    for twin in (pickle.loads(pickle.dumps(modules)), copy.deepcopy(modules)):
-        assert repr(twin) == repr(modules)
-        assert twin[1](twin[0](theta), y) == modules[1](modules[0](theta), y)
+    for clone in (pickle.loads(pickle.dumps(modules)), copy.deepcopy(modules)):
+        assert repr(clone) == repr(modules)
+        assert clone[1](clone[0](theta), y) == modules[1](modules[0](theta), y)
 
 
 @pytest.mark.parametrize(
