@@ -1,7 +1,7 @@
 """The Fitzpatrick loss of any regulariser, found numerically one row at a time."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -158,36 +158,66 @@ class Numerical(Regularizer):
 
     def _fitzpatrick_slope(self, y: Floats, theta: Floats) -> Floats:
         shape = self._shape(y, theta)
-        slope = np.empty((*shape, theta.shape[-1]))
+        slope, error = np.empty((2, *shape, theta.shape[-1]))
         for row, answer in self._maximizers(shape, y, theta):
-            p, resting = answer.inner, row.region.resting(answer.inner)
-            gradient = row.omega.gradient(row.region.snap(p))
-            # Where y* is stationary, ∇Ω(y*) - θ = -∇²Ω(y*)(y* - y) - λ, which is far less upset by the
-            # rounding of y*. An entry that only rounded onto an infinitely steep bound is stationary too.
-            stationary = ~resting | (np.isinf(gradient) & (answer.maximizer == row.y))
-            gradient = np.where(np.isinf(gradient), row.omega.gradient(p), gradient)
-            implied = -dot(row.omega.hessian(p), p - row.y) - answer.multiplier
-            slope[row.index] = np.where(stationary, implied, gradient - row.theta) - row.offset
-        return slope
+            slope[row.index], error[row.index] = _slope(row, answer)
+        _warn_unless_resolved("the gradient in the target", slope, error)
+        return np.asarray(slope)
 
     def _lower_bound(self, y: Target, theta: Floats) -> Floats:
         points = self._domain.points(y, theta.shape[-1])
         shape = self._shape(points, theta)
-        bound = np.empty(shape)
+        bound, error = np.zeros(shape), np.zeros(shape)
         for row, answer in self._maximizers(shape, points, theta):
-            p = answer.inner
             if np.isinf(answer.maximizer).any():
                 bound[row.index] = answer.value
                 continue
-            move = np.where(row.region.snap(p) == row.y, 0.0, p - row.y)
-            form = dot(move, dot(self._curvature_at(row, p), move))
+            form, error[row.index] = _with_error(_hessian_form, row, answer.inner)
             bound[row.index] = np.clip(form, 0.0, answer.value)
+        _warn_unless_resolved("the lower bound", bound, error)
         return bound
 
-    @staticmethod
-    def _curvature_at(row: Row, p: Floats) -> Floats:
-        matrix = row.omega.hessian(p)
-        return np.where(np.diag(row.region.masked & (matrix.diagonal() > 1e14)), np.inf, matrix)
+
+def _with_error(function: Callable[[Row, Floats], Floats], row: Row, p: Floats) -> tuple[Floats, Floats]:
+    """A function of y*, and how much it changes over a few floats where those are too coarse to place y*."""
+    here, coarse = function(row, p), row.region.coarse(p) & ~row.region.masked
+    if not coarse.any():
+        return here, np.zeros_like(here)
+    nearby = p + 4 * coarse * row.region.inward(p) * np.spacing(abs(p))
+    return here, abs(function(row, nearby) - here)
+
+
+def _warn_unless_resolved(name: str, result: Floats, error: Floats) -> None:
+    if (unresolved := error > TOLERANCE * np.maximum(abs(result), 1.0)).any():
+        warn(
+            f"{name} is uncertain by about {error[unresolved].max():.1g}: y* is so near a bound other than "
+            "0 that floats cannot resolve the regulariser there. Shift or reflect y to put that bound at 0. "
+            "If y is on the bound, giving CustomRegularizer a hessian may be enough."
+        )
+
+
+def _slope(row: Row, answer: Supremum) -> tuple[Floats, Floats]:
+    """∇Ω(y*) - θ, and its error from the rounding of y*."""
+    p, resting = answer.inner, row.region.resting(answer.inner)
+    on_bound = row.omega.gradient(row.region.snap(p)) - row.theta
+    direct, error = _with_error(lambda row, p: row.omega.gradient(p) - row.theta, row, p)
+    # Where y* is stationary, ∇Ω(y*) - θ = -∇²Ω(y*)(y* - y) - λ, which is mostly far less upset by rounding.
+    implied, implied_error = _with_error(lambda row, p: -dot(row.omega.hessian(p), p - row.y), row, p)
+    # An entry only rounded onto its bound, and is stationary too, if the objective rises from there.
+    rounded = np.isinf(on_bound) | (row.region.coarse(p) & ((on_bound + answer.multiplier) * (p - row.y) < 0))
+    use_implied = np.where(
+        resting, rounded & (answer.maximizer == row.y), ~(row.region.coarse(p) & (error < implied_error))
+    )
+    exact = resting & np.isfinite(on_bound)
+    slope = np.where(use_implied, implied - answer.multiplier, np.where(exact, on_bound, direct))
+    return slope - row.offset, np.where(use_implied, implied_error, np.where(exact, 0.0, error))
+
+
+def _hessian_form(row: Row, p: Floats) -> Floats:
+    """⟨p - y, ∇²Ω(p)(p - y)⟩."""
+    matrix, move = row.omega.hessian(p), np.where(row.region.snap(p) == row.y, 0.0, p - row.y)
+    matrix = np.where(np.diag(row.region.masked & (matrix.diagonal() > 1e14)), np.inf, matrix)
+    return dot(move, dot(matrix, move))
 
 
 def _best_of_several(search: Search, link: Floats, bound: float) -> Supremum:

@@ -63,6 +63,14 @@ class Region:
         """How far each entry is from its nearer bound, or its own size if that is less."""
         return np.minimum(np.minimum(p - self.lower, self.upper - p), np.maximum(abs(p), 1.0))
 
+    def coarse(self, p: Floats) -> Mask:
+        """The entries so near a bound such as 1 that their distance from it has lost digits."""
+        return self.clearance(p) < 1e-4 * abs(p)
+
+    def inward(self, p: Floats) -> Floats:
+        """For each entry, the sign of a move away from its nearer bound."""
+        return np.where(p - self.lower <= self.upper - p, 1.0, -1.0)
+
     def reduce(self, p: Floats, slope: Floats) -> Floats:
         """The slope along each class's own move, which on the simplex is at the largest class's expense."""
         return np.where(self.masked, 0.0, slope - slope[p.argmax()] if self.simplex else slope)

@@ -21,7 +21,8 @@ _MAX_CORNERS = 8
 class OptimalityWarning(UserWarning):
     """A numerical optimum is not known to be attained, so a supremum is only a lower bound.
 
-    The calls that return a `Solution` report this in its `gap` and `optimal`, and do not warn.
+    The calls that return a `Solution` report this in its `gap` and `optimal`, and do not warn. It is also
+    given for a derivative or a bound that needs the optimum to more digits than floats have.
 
     Examples
     --------
@@ -99,8 +100,8 @@ def _gap(search: Search, point: Point, maximizer: Floats) -> float:
     gap = region.frank_wolfe(maximizer, point.gradient - search.theta)
     # Beside a bound such as 1, floats are too coarse to bring a steep slope to 0. The bound that is drawn
     # from a neighbouring float, where the slope points at the boundary, is as valid and far tighter.
-    inward = np.where(p - region.lower <= region.upper - p, 1.0, -1.0)
-    coarse = (point.slope * inward < 0) & (region.clearance(p) < 1e-4 * abs(p)) & (not region.simplex)
+    inward = region.inward(p)
+    coarse = (point.slope * inward < 0) & region.coarse(p) & (not region.simplex)
     if coarse.any():
         other = search.at(region.place(p + coarse * inward * (1e-12 * abs(p))))
         bound = region.frank_wolfe(region.snap(other.p), other.gradient - search.theta)

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import xlogy
 
 import fyfp
-from tests.support import each, on_simplex, rows
+from tests.support import each, floats, on_simplex, rows, twin
 
 pytestmark = pytest.mark.filterwarnings("error::fyfp.OptimalityWarning")
 
@@ -146,3 +146,38 @@ def test_a_finite_maximiser_beyond_the_search_is_not_called_infinite():
     solution = rebuild(fyfp.Poisson()).solve_conjugate([400.0])
     assert solution.value < np.exp(400.0)
     assert not solution.optimal
+
+
+@pytest.mark.parametrize("with_hessian", [False, True])
+@pytest.mark.parametrize(
+    ("y", "theta"), [(1, 30), (0, -500), (0.5, 1e9), (0.5, 1e12), (0.5, 1e14), (0.5, 1e17)]
+)
+def test_the_gradient_in_the_target_beside_a_bound(y, theta, with_hessian):
+    omega = fyfp.Bernoulli()
+    expected = floats(twin(fyfp.Fitzpatrick(omega)).grad_target([y], [theta]))
+    close(fyfp.Fitzpatrick(rebuild(omega, with_hessian)).grad_target([y], [theta]), expected)
+
+
+@pytest.mark.parametrize("theta", [33, 35, 40, 500])
+def test_a_differenced_hessian_runs_out_of_floats_beside_1_and_says_so(theta):
+    with pytest.warns(fyfp.OptimalityWarning, match="floats cannot resolve"):
+        fyfp.Fitzpatrick(rebuild(fyfp.Bernoulli())).grad_target([1], [theta])
+    close(fyfp.Fitzpatrick(rebuild(fyfp.Bernoulli(), True)).grad_target([1], [theta]), [1.0])  # It is 1/y*.
+
+
+@pytest.mark.parametrize(
+    ("method", "y", "theta"),
+    [("grad_target", 1 - 1e-12, 30), ("grad_target", 1 - 1e-15, 100), ("lower_bound", 0.5, 1e17)],
+)
+def test_what_no_hessian_can_resolve_is_not_passed_off_as_right(method, y, theta):
+    with pytest.warns(fyfp.OptimalityWarning, match="floats cannot resolve"):
+        getattr(fyfp.Fitzpatrick(rebuild(fyfp.Bernoulli(), True)), method)([y], [theta])
+
+
+def test_a_finite_gradient_can_be_too_steep_for_floats_too():
+    omega = fyfp.CustomRegularizer(
+        lambda y: np.sum((y - 1) ** 1.1) / 1.1, lambda y: (y - 1) ** 0.1, domain=(1, 2), concave=True
+    )
+    close(fyfp.Fitzpatrick(omega).grad_target([1], [-0.01]), [0.01])  # y* = 1, so it is -θ.
+    with pytest.warns(fyfp.OptimalityWarning, match="floats cannot resolve"):
+        fyfp.Fitzpatrick(omega).grad_target([1], [0.01])  # y* = 1 + 4e-21.
