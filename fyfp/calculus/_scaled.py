@@ -14,6 +14,7 @@ from fyfp.regularizers._base import Regularizer, check_regularizer
 
 # Scores divided by a small temperature are cut off here, short of overflow.
 _LARGEST = 1e300
+_MAX = float(np.finfo(np.float64).max)
 
 
 @dataclass(frozen=True)
@@ -99,14 +100,23 @@ class Scaled(Regularizer):
         quotient = np.where(cut, np.copysign(_LARGEST, quotient), quotient)
         return quotient, np.where(cut, half - 0.5 * self.temperature * quotient, 0.0)
 
+    def _multiply(self, x: Floats, half: Floats | float = 0.0) -> Floats:
+        """t·x + 2·half. What overflows only by its roundings, as 3·(max/3) does, is the largest float."""
+        result = np.asarray(self.temperature * x + 2 * half)
+        if not (infinite := np.isinf(result)).any():
+            return result
+        halved = self.temperature * (0.5 * x) + half
+        rounded_up = infinite & (abs(halved) <= 0.5 * _MAX * (1 + 2.0**-50))
+        return np.where(rounded_up, np.clip(2 * halved, -_MAX, _MAX), result)
+
     def _solve(self, solve: Callable[[Floats, Wanted], Solution], theta: Floats, wanted: Wanted) -> Solution:
         offset = self._offset(theta)
         quotient, cut_off = self._divide(theta, offset)
         is_cut = bool(cut_off.any())
         solution = solve(quotient, (*wanted, "grad") if is_cut else wanted)
-        value, maximizer = self.temperature * solution.value, solution.maximizer
+        value, maximizer = self._multiply(solution.value), solution.maximizer
         if is_cut:  # That far out a loss is linear in θ, or has overflowed.
-            value = np.where(value < np.inf, value + 2 * dot(abs(solution.grad), abs(cut_off)), np.inf)
+            value = self._multiply(solution.value, dot(abs(solution.grad), abs(cut_off)))
         if is_cut and "maximizer" in wanted:  # What is left of y* there is inversely proportional to θ.
             kept = 0.5 * self.temperature * quotient
             maximizer = maximizer * np.where(cut_off < 0, kept / (kept + cut_off), 1.0)
@@ -163,15 +173,15 @@ class Scaled(Regularizer):
         slope = self.omega._fitzpatrick_slope(y, quotient)
         # Where a score was cut off, the slope has either levelled off or grows in proportion to it.
         grows = (cut_off != 0) & (abs(slope) > 1e-9 * _LARGEST)
-        return self.temperature * slope + np.where(grows, 2 * (slope / quotient * cut_off), 0.0)
+        return self._multiply(slope, np.where(grows, slope / quotient * cut_off, 0.0))
 
     def _lower_bound(self, y: Target, theta: Floats) -> Floats:
         quotient, cut_off = self._divide(theta)
         bound = self.omega._lower_bound(y, quotient)
         if not cut_off.any():
-            return np.asarray(self.temperature * bound)
+            return self._multiply(bound)
         is_loss = bound == self.omega._fitzpatrick(y, quotient, ()).value
-        return np.where(is_loss, self._fitzpatrick(y, theta, ()).value, self.temperature * bound)
+        return np.where(is_loss, self._fitzpatrick(y, theta, ()).value, self._multiply(bound))
 
 
 def unscaled(omega: Regularizer) -> tuple[Any, float]:

@@ -33,3 +33,20 @@ def test_the_bound_and_the_maximizer_feel_all_of_such_a_score():
 def test_such_a_score_is_refused_where_the_loss_is_not_linear(omega):
     with pytest.raises(ValueError, match="overflows when divided by the temperature"):
         fyfp.Scaled(omega, 0.5).conjugate([-LARGEST])
+
+
+@pytest.mark.parametrize(
+    "name", ["logistic", "sparsemax", "entmax", "perceptron", "binary_logistic", "poisson"]
+)
+@pytest.mark.parametrize("temperature", [0.01, 0.3, 0.7, 1.5, 3, 7])
+@pytest.mark.parametrize("y", [[0.5, 0.5], [1.0, 0.0], [0.0, 1.0]])
+def test_the_lowest_float_is_a_finite_score_at_any_temperature(name, temperature, y):
+    fy, fp = (fyfp.get_loss(f"{family}_{name}", temperature=temperature) for family in ("fy", "fp"))
+    calls = [(loss, method) for loss in (fy, fp) for method in ("__call__", "grad_target")]
+    for loss, method in [*calls, (fp, "lower_bound")]:
+        found, exact = (floats(getattr(side, method)(y, [-LARGEST, 0.0])) for side in (loss, twin(loss)))
+        np.testing.assert_allclose(found, exact, rtol=1e-13, atol=1e-15, err_msg=f"{loss.name}.{method}")
+
+
+def test_a_loss_beyond_the_largest_float_is_still_infinite():
+    assert fyfp.get_loss("fy_logistic", temperature=3)(0, [-LARGEST, 1e-14 * LARGEST]) == np.inf
