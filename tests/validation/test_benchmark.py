@@ -1,11 +1,15 @@
 """The benchmark's own logic, on tiny inputs. Nothing here asserts a speed."""
 
+import os
+import re
+
 import numpy as np
 import pytest
 
 import fyfp
 from tests.support import ROOT, run_python
 from validation import pages
+from validation.benchmark import __main__ as command
 from validation.benchmark import scaling
 from validation.benchmark.problems import problem
 
@@ -57,6 +61,17 @@ def test_filling_a_page_replaces_only_its_tables(tmp_path):
     with pytest.raises(ValueError, match="no place marked"):
         pages.fill(page, {"t": [["b"]], "other": [["a"]]})
     assert page.read_text() == expected
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="the benchmark needs Linux")
+def test_a_page_that_lacks_any_table_stops_the_command_before_any_timing(tmp_path, monkeypatch):
+    page, text = tmp_path / "page.md", (pages.DOCS / "performance.md").read_text("utf-8")
+    monkeypatch.setattr("sys.argv", ["benchmark", "--page", str(page)])
+    monkeypatch.delattr(command, "_machine")
+    for marker in re.findall("<!-- table: .* -->", text):
+        page.write_text(text.replace(marker, ""), "utf-8")
+        with pytest.raises(SystemExit, match=f"^error: .*no place marked {marker}"):
+            command.main()
 
 
 def test_the_dask_recipe_gives_the_bits_of_one_call():

@@ -80,8 +80,10 @@ def test_the_page_shows_the_stored_results(tmp_path):
         SPARSE,
         "\ufeff" + DENSE.replace("\n", "\r\n"),
         DENSE.replace(" ", "\t").replace(",", ", ") + "\n",
+        DENSE.replace("numeric", "integer"),
+        SPARSE.replace("@attribute size numeric", " @ATTRIBUTE 'an integer'\tINTEGER "),
     ],
-    ids=["dense", "sparse", "windows", "spaced"],
+    ids=["dense", "sparse", "windows", "spaced", "integer", "sparse integer"],
 )
 def test_arff_however_it_is_saved(tmp_path, text, suffix):
     write(tmp_path, text, suffix=suffix)
@@ -112,8 +114,12 @@ def test_text_becomes_tf_idf_of_the_training_words(tmp_path):
         ("size", "width", "same columns"),
         (DENSE, HEADER, "no data rows"),
         (DENSE, "", "not valid ARFF"),
+        (DENSE, DENSE.replace("numeric", "integer").replace("-2,0", "inf,0"), "row 3 has no finite value"),
+        ("{5,2}", "{}", "attribute zone has no values"),
+        ("{5,2}", "{ }", "attribute zone has no values"),
+        ("-2,0", "-1e200,0", r"data row 3 has -1e\+200 for 'size'"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_a_bad_file_is_named(tmp_path, old, new, message):
     write(tmp_path)
@@ -128,6 +134,39 @@ def test_a_missing_file_stops_the_command_before_any_fit(tmp_path, run, file, me
     write(tmp_path)
     (tmp_path / file).unlink()
     with pytest.raises(SystemExit, match=f"toy lacks {message}"):
+        run()
+    assert not (tmp_path / "out.json").exists()
+
+
+def test_a_bad_value_stops_the_command_before_any_fit(tmp_path, run, capsys):
+    write(tmp_path, name="first")
+    write(tmp_path, DENSE.replace("1.5", "1e200"))
+    with pytest.raises(SystemExit, match=r"^error: .*toy-train.arff: data row 1 has 1e\+200.*$"):
+        run()
+    assert not (tmp_path / "out.json").exists()
+    assert not capsys.readouterr().err
+
+
+def test_the_largest_value_allowed_gives_finite_results(tmp_path, run):
+    write(tmp_path, DENSE.replace("1.5", "1e100"))
+    run()
+    record = results.load(tmp_path / "out.json")["toy"]
+    assert all(0 <= record[f"{model} logistic"]["fp"]["error"] <= 2 for model in protocol.MODELS)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b"<!-- table: sizes -->", b"", "no place marked <!-- table: sizes -->"),
+        (b"<!-- end -->", b"", "no place marked <!-- table: poster -->"),
+        (b"#", b"\xff", "not UTF-8"),
+    ],
+)
+def test_a_bad_page_stops_the_command_before_any_fit(tmp_path, run, old, new, message):
+    write(tmp_path)
+    page = tmp_path / "page.md"
+    page.write_bytes(page.read_bytes().replace(old, new, 1))
+    with pytest.raises(SystemExit, match=f"^error: .*page.md.*{message}.*$"):
         run()
     assert not (tmp_path / "out.json").exists()
 

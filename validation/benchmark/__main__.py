@@ -10,9 +10,10 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from validation.benchmark import scaling, worker
-from validation.pages import DOCS, Table, fill
+from validation.pages import DOCS, Table, fill, require_places
 
 _PACKAGES = ("numpy", "numba", "scipy", "torch", "jax", "optax", "entmax")
+_TABLES = ("machine", "one thread", "one row", "all threads", "threads", "growth", "memory", "first call")
 
 
 def _machine() -> Table:
@@ -37,6 +38,7 @@ def main() -> None:
         parser.error("this needs Linux, to confine every library to one core")
     if not arguments.page.is_file():
         parser.error(f"{arguments.page} is not a file: give a copy of docs/performance.md")
+    require_places(arguments.page, _TABLES)
     tables = {"machine": _machine()}
     for one_core in (True, False):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

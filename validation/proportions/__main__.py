@@ -2,39 +2,48 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 import fyfp
-from validation.pages import DOCS, fill
+from validation.pages import DOCS, fill, require_places
 from validation.proportions import protocol, results
 from validation.proportions.datasets import DataError, Dataset, find
 from validation.proportions.protocol import EXPONENTS, FAMILIES, LINKS, MODELS
 from validation.proportions.tables import tables
 
 
-def study(dataset: Dataset, models: Sequence[str], path: Path, resume: bool) -> None:
-    """Run one data set, and store each step as it ends."""
-    record = results.stored(path, dataset.name, dataset.digest())
-    if resume and all(f"{model} {link}" in record for model in models for link in LINKS):
-        return
-    steps = len(models) * len(LINKS) * (len(FAMILIES) * len(EXPONENTS) + 1)
-    with tqdm(desc=dataset.name, total=steps, unit="step", postfix="reading") as progress:
+def load(
+    datasets: Sequence[Dataset], models: Sequence[str], path: Path, resume: bool
+) -> Iterator[tuple[str, dict, protocol.Problem]]:
+    """The name, stored steps and rows of each data set that has fits to run."""
+    for dataset in tqdm(datasets, desc="reading", unit="set", leave=False, disable=None):
+        record = results.stored(path, dataset.name, dataset.digest())
+        if resume and all(f"{model} {link}" in record for model in models for link in LINKS):
+            continue
         rows = dataset.read()
         try:
             problem = protocol.prepare(*rows)
         except DataError as error:
             raise DataError(f"{dataset.name}: {error}") from error
-        record["problem"] = protocol.describe(problem)
+        yield dataset.name, record | {"problem": protocol.describe(problem)}, problem
+
+
+def study(
+    title: str, record: dict, problem: protocol.Problem, models: Sequence[str], path: Path, resume: bool
+) -> None:
+    """Run one data set, and store each step as it ends."""
+    steps = len(models) * len(LINKS) * (len(FAMILIES) * len(EXPONENTS) + 1)
+    with tqdm(desc=title, total=steps, unit="step") as progress:
 
         def step(name: str, compute: Callable[[], object]) -> object:
             if not (resume and name in record):
                 progress.set_postfix_str(name)
                 record[name] = compute()
-                results.save(path, dataset.name, record)
+                results.save(path, title, record)
             progress.update()
             return record[name]
 
@@ -59,18 +68,19 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"{arguments.page} is not a file: give a copy of docs/proportions.md")
     if not arguments.results.parent.is_dir():
         parser.error(f"{arguments.results.parent} is not a folder: create it, or give --results another path")
+    require_places(arguments.page, tables({}))
     models = [arguments.model] if arguments.model else MODELS
     try:
         found = find(arguments.folder)
         if unknown := [name for name in arguments.only or () if name not in found]:
             parser.error(f"{arguments.folder} has no data set {unknown[0]!r}. It has {', '.join(found)}.")
         chosen = [found[name] for name in arguments.only or found]
-        for dataset in chosen:  # A missing file is reported before any long run.
-            dataset.parts()
+        # Every file is read first, so that a bad one is reported before any long run.
+        pending = list(load(chosen, models, arguments.results, arguments.resume))
         fyfp.set_num_threads(1)
         with threadpool_limits(1):
-            for dataset in chosen:
-                study(dataset, models, arguments.results, arguments.resume)
+            for name, record, problem in pending:
+                study(name, record, problem, models, arguments.results, arguments.resume)
         print(fill(arguments.page, tables(results.load(arguments.results))))
     except DataError as error:
         sys.exit(f"error: {error}")

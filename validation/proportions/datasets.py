@@ -21,6 +21,10 @@ from sklearn.model_selection import train_test_split
 
 _FILE = re.compile(r"(?P<name>[^.].*?)(?:-(?P<part>train|test))?\.(?P<kind>arff|tsv|xml)(?:\.gz)?")
 _UNREADABLE = (OSError, EOFError, ValueError, zlib.error, csv.Error, ElementTree.ParseError)
+_INTEGER = re.compile(r"^(\s*@attribute\s.*\s)integer\s*$", re.IGNORECASE)
+_NO_VALUES = re.compile(r"\s*@attribute\s+(.*\S)\s+\{\s*\}\s*", re.IGNORECASE)
+# Standardising sums squares, which must stay finite.
+_LARGEST = 1e100
 
 
 class DataError(Exception):
@@ -144,10 +148,16 @@ def _read_arff(path: Path, labels: list[str]) -> tuple[list[str], Rows]:
         return names, Rows(table[:, inputs], _indicators(table[:, outputs].toarray(), labels))
 
 
+def _as_weka_reads(line: str) -> str:
+    """liac-arff wants a space where Weka also takes a tab, and truncates what Weka takes as numeric."""
+    if empty := _NO_VALUES.fullmatch(line):
+        raise ValueError(f"the attribute {empty[1]} has no values. List them, as in {{0,1}}.")
+    return _INTEGER.sub(r"\1numeric", line.replace("\t", " "))
+
+
 def _parse_arff(file: TextIO) -> tuple[list[str], sparse.csr_array]:
-    # liac-arff wants a space after a keyword, where Weka also takes a tab.
     numbers = itertools.count(1)
-    lines = (line.replace("\t", " ") for line, _ in zip(file, numbers, strict=False))
+    lines = (_as_weka_reads(line) for line, _ in zip(file, numbers, strict=False))
     try:
         content = arff.load(lines, return_type=arff.DENSE_GEN)
         names = [name for name, _ in content["attributes"]]
@@ -190,6 +200,11 @@ def _table(rows: Iterator[list], names: list[str]) -> sparse.csr_array:
             name = names[finite.argmin()]
             raise ValueError(
                 f"data row {number} has no finite value for {name!r}. Fill it in or drop the row."
+            )
+        if abs(numbers[largest := abs(numbers).argmax()]) > _LARGEST:
+            raise ValueError(
+                f"data row {number} has {numbers[largest]:g} for {names[largest]!r}, which is too large to "
+                f"standardise. Rescale that column to within ±{_LARGEST:g}."
             )
         columns.append(np.flatnonzero(numbers))
         values.append(numbers[columns[-1]])
