@@ -17,6 +17,7 @@ from fyfp.losses import Loss
 from fyfp.testing._check import check, conventions, real_array
 from fyfp.testing._diagnoses import spell
 from fyfp.testing._judge import measure
+from fyfp.testing._precision import PRECISIONS
 from fyfp.testing._regimes import Case, Vector
 from fyfp.testing._result import CheckResult
 from fyfp.testing._suite import TARGETS, Suite, bound, built_in, drawn, one_of, outline
@@ -55,7 +56,7 @@ def assert_close(
         What your function returned.
     loss : str or Loss
     y : array_like or None
-        Targets or class indices; None for a link.
+        Targets or class indices, which broadcast as in a loss; None for a link.
     theta : array_like
         Scores, with classes last. Both inputs are rounded to `dtype` first.
     dtype : str or dtype, optional
@@ -76,12 +77,21 @@ def assert_close(
         dtype = dtype if "float" in str(dtype) else "float64"
     of = outline(built_in(loss, **parameters), quantity, dtype, level, 0, with_omega)
     scores = real_array(theta)
-    if scores.ndim == 0 or scores.size == 0:
+    on_simplex = isinstance(of.loss.omega._domain, Simplex)
+    if (scores.ndim == 0 and on_simplex) or scores.size == 0:
         raise ValueError(f"theta has shape {scores.shape}; it needs at least one row of at least one class")
-    dense, scores = np.broadcast_arrays(_targets(of, y, scores), of.precision.round(scores))
+    dense = _targets(of, y, scores)
+    try:
+        dense, scores = np.broadcast_arrays(dense, of.precision.round(scores))
+    except ValueError:
+        raise ValueError(
+            f"y has shape {real_array(y).shape} and theta has shape {scores.shape}; they need the same "
+            "classes, and rows that match in number or broadcast"
+        ) from None
     got, shape = real_array(actual), scores.shape[:-1] if quantity == "value" else scores.shape
     if got.shape != shape:
         raise AssertionError(f"wrong shape: got {got.shape}, not {shape}")
+    dense, scores = np.atleast_1d(dense, scores)
     for index in np.ndindex(scores.shape[:-1]):
         row = Case("given", tuple(dense[index].tolist()), tuple(scores[index].tolist()))
         excess, detail = measure(bound(of, "given", row), got[index].ravel().tolist())
@@ -93,21 +103,23 @@ def assert_close(
 
 def _targets(of: Suite, y: Any, theta: Vector) -> Vector:
     """Dense targets in the suite's format."""
-    domain, k = of.loss.omega._domain, theta.shape[-1]
-    if of.quantity == "link":
-        # A link ignores the target, so any will do that keeps clear of the masks.
-        return np.eye(k)[theta.argmax(axis=-1)] if isinstance(domain, Simplex) else domain.inner_point(k)
-    if y is None:
+    domain = of.loss.omega._domain
+    if y is None and of.quantity != "link":
         raise ValueError("y is None, which suits only quantity='link'")
-    given = np.asarray(y.tolist() if hasattr(y, "tolist") else y)
+    # A link ignores the target, so any will do that keeps clear of the masks.
     if not isinstance(domain, Simplex):
-        return of.precision.round(real_array(given))
-    if given.dtype.kind == "i" and given.ndim == theta.ndim - 1:
+        return of.precision.round(domain.inner_point(1)[0] if of.quantity == "link" else real_array(y))
+    k = theta.shape[-1]
+    y = theta.argmax(axis=-1) if of.quantity == "link" else y
+    given = np.asarray(y.tolist() if hasattr(y, "tolist") else y)
+    if given.dtype.kind in "iu" and given.ndim in (0, theta.ndim - 1):
         if ((given < 0) | (given >= k)).any():
             raise ValueError(f"y has a class index outside 0 to {k - 1}")
         return np.asarray(given[..., None] == np.arange(k), dtype=np.float64)
     dense = of.precision.round(real_array(given))
-    tolerance = max(1e-6, math.sqrt(of.precision.eps))
+    # y has been rounded to its own format, and now to the suite's.
+    own = PRECISIONS.get(str(getattr(y, "dtype", given.dtype)).removeprefix("torch."), of.precision)
+    tolerance = max(1e-6, math.sqrt(max(own.eps, of.precision.eps)))
     if dense.shape[-1:] != (k,) or not (
         (dense >= 0).all() and (abs(dense.sum(axis=-1) - 1) <= tolerance).all()
     ):

@@ -135,6 +135,32 @@ def test_assert_close_on_one_call():
             assert_close([0, 0], "fy_sparsemax", y, theta)
 
 
+def test_assert_close_takes_what_the_losses_take():
+    theta = np.array([[1.0, 0.0], [2.0, 0.0]])
+    for label in (0, np.uint8(0), [0]):
+        assert_close(np.log1p(np.exp([-1, -2])), "fy_logistic", label, theta)
+    with pytest.raises(AssertionError, match="row 0: got"):
+        assert_close(np.log1p(np.exp([-1, -2])), "fy_logistic", 1, theta)
+    thirds = np.float16([1 / 3] * 3)
+    for y in (thirds, list(thirds)):
+        assert_close(2 / 3, "fy_perceptron", y, [1.0, 0.0, 0.0])
+        assert_close([2 / 3, -1 / 3, -1 / 3], "fy_sparsemax", y, [5.0, 0.0, 0.0], quantity="grad")
+    with pytest.raises(ValueError, match="sum to 1"):
+        assert_close(2 / 3, "fy_perceptron", thirds.astype(float), [1.0, 0.0, 0.0])
+    assert_close(2.0, "fy_squared", 1.0, 3.0)
+    assert_close(2.0, "fy_squared", 1.0, 3.0, quantity="grad")
+    assert_close(2.5, "fy_squared", [1.0, 2.0], 3.0)
+    assert_close(0.5, "fy_burg", None, -2.0, quantity="link")
+
+
+@pytest.mark.parametrize(
+    ("name", "y"), [("fy_logistic", [0, 1, 0]), ("fy_logistic", [[0.5, 0.5]] * 3), ("fy_squared", [1.0] * 3)]
+)
+def test_assert_close_names_shapes_that_do_not_match(name, y):
+    with pytest.raises(ValueError, match=r"^y has shape \(3,.*theta has shape \(2, 2\)"):
+        assert_close([0, 0], name, y, np.zeros((2, 2)))
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", ["fp_sparsemax", "fy_logistic", "fy_binary_logistic", "fp_burg"])
 @settings(max_examples=20)
