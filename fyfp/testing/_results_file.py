@@ -179,7 +179,7 @@ def _row(case: dict[str, Any], loss: Loss, precision: Precision) -> Case:
 
 
 def _answer(case: dict[str, Any], precision: Precision) -> tuple[float, ...] | str:
-    if case.get("error") is not None:
+    if case.get("error") not in (None, ""):
         return f"reported an error: {printable(_field(case, 'error', str))}"
     if case.get("answer") is None:
         return "no answer"

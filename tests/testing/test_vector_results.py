@@ -109,6 +109,14 @@ def test_the_truth_comes_from_the_inputs_and_not_from_the_files_bounds(answer, s
     assert check(edited(CASE, case))[0] == status
 
 
+@pytest.mark.parametrize("error", ["", None])
+def test_an_empty_error_leaves_the_answer_to_decide(error):
+    document = edited((*CASE, "error"), error)
+    assert check(document)[0] == 0
+    (row,) = failed(check(edited((*CASE, "answer"), ABSENT, document))[1])
+    assert "no answer" in row["detail"]
+
+
 def test_text_from_the_file_stays_text(capsys):
     text = '<script>alert("x")</script>{{ 7*7 }}\x1b[2J\nPASSED\u202e\ud800'
     _, report = check(edited((*CASE, "error"), text) | {"name": text})
