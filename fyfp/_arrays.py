@@ -19,13 +19,16 @@ from fyfp._kernels import Array, Floats
 _SWAPPED = " The arguments look swapped: the order is (y, theta), with the target first."
 
 
+def refuse_masked(value: object, name: str, remedy: str = "Drop the masked rows, or fill them in.") -> None:
+    """Raise a TypeError for a masked array."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(f"{name} is a masked array, whose mask would be ignored. {remedy}")
+
+
 def real_array(value: ArrayLike, name: str) -> Array:
     """`value` as an array of real numbers, in its own dtype."""
-    if isinstance(value, np.ma.MaskedArray):
-        raise TypeError(
-            f"{name} is a masked array, whose mask would be ignored. Fill it first: "
-            "theta.filled(-np.inf) masks those classes, and y.filled(0) gives them no mass."
-        )
+    remedy = "Fill it first: theta.filled(-np.inf) masks those classes, and y.filled(0) gives them no mass."
+    refuse_masked(value, name, remedy)
     try:
         array = np.asarray(value)
     except ValueError as error:

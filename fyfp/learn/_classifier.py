@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fyfp._arrays import refuse_masked
 from fyfp._domains import Simplex
 from fyfp._kernels import Array, Floats
 from fyfp.learn._linear import Descent, Matrix, Objective, descend
@@ -117,6 +118,7 @@ class PrimalDualClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
                 f"{loss.name} is not a loss on the simplex, so it gives no class probabilities. "
                 "Use a logistic, sparsemax, entmax or perceptron loss."
             )
+        refuse_masked(X, "X")
         # A blank estimator does the reading, so that a refused fit leaves this one as it was.
         features = validate_data(type(self)(), X, accept_sparse="csr", dtype=np.float64)
         classes, target = encode(read_target(y, features))
@@ -173,6 +175,7 @@ class PrimalDualClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     def _scores(self, X: ArrayLike | Matrix) -> Floats:
         check_is_fitted(self)
+        refuse_masked(X, "X")
         features = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
         return np.asarray(features @ self.coef_.T + self.intercept_)
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import (
     column_or_1d,
 )
 
-from fyfp._arrays import Arguments, refuse
+from fyfp._arrays import Arguments, refuse, refuse_masked
 from fyfp._domains import Simplex
 from fyfp._kernels import Array, Floats
 from fyfp.learn._linear import Matrix
@@ -35,6 +35,7 @@ def to_proportions(indicators: ArrayLike | Matrix) -> Floats:
     array([[0.5, 0. , 0.5],
            [0. , 1. , 0. ]])
     """
+    refuse_masked(indicators, "indicators")
     rows = _numbers(indicators, "indicators").astype(np.float64)
     refuse(rows < 0, rows, "indicators", "it cannot be negative. For labels of -1 and 1, pass y > 0.")
     _refuse_unlabelled(rows, "indicators")
@@ -77,6 +78,7 @@ def read_target(y: ArrayLike | Matrix, X: Matrix, classes: Array | None = None) 
     """A vector of labels or a matrix of proportions, with a row for each of X's, that fits any `classes`."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    refuse_masked(y, "y")
     array = _dense(y)
     if array.dtype.kind == "U" and not isinstance(y, np.ndarray):
         # Among strings, NumPy makes the label "nan" of a NaN, and "1" of a 1.
@@ -101,6 +103,7 @@ def read_target(y: ArrayLike | Matrix, X: Matrix, classes: Array | None = None) 
 
 def read_weights(sample_weight: ArrayLike | None, X: Matrix) -> Floats:
     """A non-negative weight for each row of X."""
+    refuse_masked(sample_weight, "sample_weight")
     weights: Floats = _check_sample_weight(sample_weight, X, dtype=np.float64)
     refuse(
         ~((weights >= 0) & (weights < np.inf)), weights, "sample_weight", "use a finite weight, at least 0."

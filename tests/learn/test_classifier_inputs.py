@@ -120,3 +120,18 @@ def test_numbers_among_strings_are_not_turned_into_strings():
 def test_weights_whose_sum_overflows_are_refused():
     with pytest.raises(ValueError, match="overflows"):
         PrimalDualClassifier().fit(X, [0, 1, 2], sample_weight=[1e308] * 3)
+
+
+@pytest.mark.parametrize("call", [PrimalDualClassifier.fit, PrimalDualClassifier.score, proportion_scorer])
+@pytest.mark.parametrize(
+    ("name", "value"), [("X", X), ("y", [0, 1, 2]), ("y", np.eye(3)), ("sample_weight", [1.0, 2.0, 3.0])]
+)
+def test_masked_arrays_are_refused(call, name, value):
+    model = PrimalDualClassifier().fit(X, [0, 1, 2])
+    with pytest.raises(TypeError, match=f"^{name} is a masked array"):
+        call(model, **{"X": X, "y": [0, 1, 2]} | {name: np.ma.masked_equal(value, 1)})
+
+
+def test_masked_indicators_are_refused():
+    with pytest.raises(TypeError, match=r"^indicators is a masked array"):
+        to_proportions(np.ma.masked_equal([[1, 9]], 9))
