@@ -116,10 +116,21 @@ class Regularizer:
 
     def _problem(self, y: Any, theta: Any, *, is_fitzpatrick: bool = False) -> Problem:
         definition = self._definition()
-        scores = definition.domain.scores(theta)
-        return Problem(
-            definition, definition.point(y, "y", len(scores)), definition.unscale(scores), is_fitzpatrick
-        )
+
+        def read(y: Any, theta: Any) -> Problem:
+            scores = definition.domain.scores(theta)
+            point = definition.point(y, "y", len(scores))
+            return Problem(definition, point, definition.unscale(scores), is_fitzpatrick)
+
+        try:
+            return read(y, theta)
+        except ValueError as error:
+            try:
+                read(theta, y)
+            except ValueError:
+                raise error from None
+            # The class is kept, since `is_subgradient` answers False to `OutsideDomain`.
+            raise type(error)(f"{error}. The arguments look swapped: the order is (y, theta)") from None
 
     def _conjugate_problem(self, theta: Any) -> Problem:
         """The maximiser does not depend on y, so any point of the domain will do."""

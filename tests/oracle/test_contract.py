@@ -67,6 +67,23 @@ def test_bad_input_is_named(call, message):
         call()
 
 
+@pytest.mark.parametrize(
+    ("name", "y", "theta"),
+    [("fy_logistic", 0, [2.0, -1]), ("fp_sparsemax", [0.5, 0.5], [2.0, -1]), ("fy_burg", [2.0], [-1.0])],
+)
+def test_swapped_arguments_are_named(name, y, theta):
+    loss = get_loss(name)
+    for call in (loss, loss.grad, loss.solve, loss.grad_target, loss.enclose):
+        with pytest.raises(ValueError, match=r"look swapped: the order is \(y, theta\)"):
+            call(theta, y)
+
+
+def test_no_swap_is_suggested_where_it_would_not_help():
+    with pytest.raises(ValueError, match=r"divide it by its sum$"):
+        LOSS([0.5, 0.6], [2.0, -1])
+    assert not LOSS.omega.is_subgradient([2.0, -1], [0.5, 0.5])
+
+
 def test_the_callers_precision_neither_matters_nor_changes(agree):
     def work(digits):
         loss = get_loss("fp_logistic", digits=digits)
