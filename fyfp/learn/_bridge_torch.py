@@ -29,8 +29,6 @@ def _call(
     function: Callable[..., Any], subject: _bridge.Subject, y: Tensor, theta: Tensor, *rest: Tensor
 ) -> Any:
     """Run one of the NumPy calls, and return tensors like `theta`."""
-    if any(map(torch._C._functorch.is_legacy_batchedtensor, rest)):
-        raise NotImplementedError(_NO_LEGACY_VMAP)
     if y.dtype == torch.bfloat16:
         y = y.cpu().double()
         if isinstance(subject, Loss) and _bridge.on_simplex(subject):
@@ -41,7 +39,13 @@ def _call(
     def tensor(array: Any) -> Tensor:
         return torch.from_numpy(np.asarray(array)).to(theta.dtype).to(theta.device)
 
-    result = function(subject, *(x.numpy(force=True) for x in (y, theta, *rest)))
+    try:
+        arrays = [x.numpy(force=True) for x in (y, theta, *rest)]
+    except RuntimeError as error:
+        if any(map(torch._C._functorch.is_legacy_batchedtensor, rest)):
+            raise NotImplementedError(_NO_LEGACY_VMAP) from error
+        raise
+    result = function(subject, *arrays)
     return tuple(map(tensor, result)) if isinstance(result, tuple) else tensor(result)
 
 
