@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,6 +12,7 @@ from fyfp.duality import SaddleResult
 from fyfp.plot._canvas import INK, Panels, around, dot, legend, marker, panels, style
 
 _VIEW = 3.0  # The view ends this many times farther out than the starts, and the runs whose residual fell.
+_THIN: dict[str, Any] = {"linewidth": 0.7}
 
 
 def _path(run: SaddleResult, x: Floats, y: Floats, entries: tuple[int, int]) -> Floats:
@@ -72,12 +74,12 @@ def trajectories(
         look, trace = style(i), run.trajectory
         # Matplotlib leaves out of a legend any label that starts with an underscore.
         label = f" {name}" if str(name).startswith("_") else str(name)
-        bold, fine = look, look | {"linewidth": 0.7}
+        bold, fine, stride = look, look | _THIN, ""
         if (np.diff(trace.steps) > 1).any():
             # Even a smooth chain of chords can mislead: the run may have gone once round between its links.
             bold = look | {"linestyle": "none", "marker": marker(i), "markersize": 3}
             fine = bold | {"marker": "+", "markeredgewidth": 0.5}
-        stride = f", every {trace.steps[1]} steps" if bold is not look else ""
+            stride = f", every {trace.steps[1]} steps"
         left.plot(*path, **bold)[0].set_label(label + stride)
         dot(left, path[0, -1], path[1, -1], marker(i), look["color"])
         if trace.x_average is not None and trace.y_average is not None:
