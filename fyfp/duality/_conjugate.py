@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from fyfp._arrays import real_array, refuse
 from fyfp._kernels import Array, Floats
 from fyfp.duality._conjugate_function import WHOLE_LINE, Function, concavity, finite_array, plunges, survey
+from fyfp.duality._conjugate_noise import ADVICE
 from fyfp.duality._conjugate_search import Search
 
 
@@ -46,7 +47,9 @@ class Conjugate:
 
     @np.errstate(all="ignore")
     def __init__(self, f: Callable[[Any], Any], *, domain: ArrayLike = WHOLE_LINE) -> None:
-        function = Function(f, domain)
+        self._name = getattr(f, "__name__", None) or repr(f)
+        # The survey asks for every slope there is, and must not be refused the few that are inexact.
+        function = Function((lambda y: f._estimate(y)[0]) if isinstance(f, Conjugate) else f, domain)
         # The conjugate of a line is finite at one slope only, which no search would hit upon.
         hints = f._search.seen.secants()[:8] if isinstance(f, Conjugate) else np.empty(0)
         seen = survey(function, hints)
@@ -56,20 +59,40 @@ class Conjugate:
         if bulge is not None and not self._infinite:
             raise ValueError(
                 f"f is not convex near x = {bulge:.6g}, as float64 computes it. Pass a domain=(lo, hi) on "
-                "which it is, or sample it and use legendre_transform, which takes any function."
+                "which it is, or sample it and use legendre_transform, which takes any function. If it is "
+                f"convex on paper, rounding is the cause: {ADVICE}."
             )
 
     def __repr__(self) -> str:
         f = self._search.f
-        return f"<Conjugate of {getattr(f.f, '__name__', None) or repr(f.f)} on ({f.lo}, {f.hi})>"
+        return f"<Conjugate of {self._name} on ({f.lo}, {f.hi})>"
 
     @np.errstate(all="ignore")
     def __call__(self, slopes: ArrayLike) -> Floats:
         """f*(y), which is +∞ where the supremum is unbounded."""
         given = finite_array(slopes, "slopes")
         y, back = np.unique(given.ravel(), return_inverse=True)
-        value = np.full_like(y, np.inf) if self._infinite else self._search.supremum(y)[0]
+        value = np.full_like(y, np.inf) if self._infinite else self._supremum(y)[0]
         return _shaped(value[back] + 0.0, given)
+
+    def _supremum(self, y: Floats) -> tuple[Floats, Floats, Floats]:
+        """The search's result, unless the noise in f leaves a value fewer than five digits."""
+        value, x, open_side = self._search.supremum(y)
+        noise = self._search.seen.noise(x)
+        for i in np.flatnonzero(noise > 1e-5 * (1 + abs(value)))[:1]:
+            raise ValueError(
+                f"f*({y[i]:.7g}) depends on f near x = {x[i]:.6g}, where rounding inside f is as large as "
+                f"{noise[i]:.1g}: {ADVICE}."
+            )
+        return value, x, open_side
+
+    def _estimate(self, slopes: Floats) -> tuple[Floats, Floats, Floats]:
+        """The search's result for slopes in any order, however noisy f is."""
+        y, back = np.unique(slopes, return_inverse=True)
+        if self._infinite:
+            return np.full_like(slopes, np.inf), np.zeros_like(slopes), np.zeros_like(slopes)
+        value, x, open_side = self._search.supremum(y)
+        return value[back] + 0.0, x[back], open_side[back]
 
     def point(self, slopes: ArrayLike) -> Floats:
         """The paired point x(y), at which f has slope y; -∞ or +∞ where the supremum is not attained."""
@@ -83,7 +106,7 @@ class Conjugate:
         if self._infinite:
             value, point = np.full_like(y, np.inf), np.full_like(y, np.nan)
         else:
-            value, x, open_side = self._search.supremum(y)
+            value, x, open_side = self._supremum(y)
             point = np.where(value < np.inf, self._search.polish(y, x), np.copysign(np.inf, x))
             for i in np.flatnonzero((open_side != 0) & (value < np.inf)):
                 if not self._search.is_reached(y[i], x[i], value[i], int(open_side[i])):
@@ -116,6 +139,7 @@ def conjugate(f: Callable[[Any], Any], domain: ArrayLike = WHOLE_LINE) -> Conjug
     ------
     ValueError
         If the domain is empty, no finite value of f is found, or its samples show that it is not convex.
+        The result raises it for a slope whose supremum lies where rounding inside f swamps its value.
 
     Examples
     --------

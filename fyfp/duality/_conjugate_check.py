@@ -88,8 +88,8 @@ def _slopes_to_try(f_star: Conjugate, formula: Function) -> Floats:
     own = np.array([float(f"{slope:.6g}") for slope in np.diff(f(x)) / np.diff(x)])
     own = own[np.isfinite(2 * own)]
     steeper = 2 * np.array([own.min(initial=0.0), own.max(initial=0.0)])
-    slopes = np.concatenate([np.arange(-80, 81) / 8, decades, -decades, own, steeper])
-    if not (f_star(slopes) < np.inf).any():
+    slopes: Floats = np.concatenate([np.arange(-80, 81) / 8, decades, -decades, own, steeper])
+    if not (f_star._estimate(slopes)[0] < np.inf).any():
         slopes = np.append(slopes, seen.secants()[:1])
     slopes = np.append(slopes, _beside_ends(formula, np.unique(slopes)))
     # Where float64 gives out, in the formula or at the paired point, a right formula would look wrong.
@@ -109,6 +109,17 @@ def _beside_ends(formula: Function, slopes: Floats) -> list[float]:
     return beside
 
 
+def _within_noise(f_star: Conjugate, y: Floats, found: tuple[Floats, Floats, Floats], given: Floats) -> Array:
+    """Where rounding inside f could explain the gap between what the search found and the given values."""
+    seen, (expected, x, open_side) = f_star._search.seen, found
+    slack = 4 * seen.noise(x)
+    # If f drowns before the gain turns down, the supremum is known only to be at least the gain so far.
+    cut_short = (open_side != 0) & np.where(open_side < 0, *seen.drowned)
+    possible = (np.maximum(expected, given) == np.inf) & (given > y * x - f_star._search.f(x) - slack)
+    return np.asarray((abs(given - expected) < slack) | (cut_short & possible))
+
+
+@np.errstate(all="ignore")
 def check_conjugate(
     f: Callable[[Any], Any],
     candidate: Callable[[Any], Any],
@@ -130,7 +141,7 @@ def check_conjugate(
         Where to compare. The default is about 200 round numbers, slopes of f, and slopes beside the ends of
         the formula's domain.
     tol : float, optional
-        The difference allowed, as a share of 1 + abs(f*(y)).
+        The difference allowed, as a share of 1 + abs(f*(y)). The rounding inside f is allowed on top.
 
     Examples
     --------
@@ -145,8 +156,10 @@ def check_conjugate(
     y = np.unique(_slopes_to_try(f_star, formula) if slopes is None else finite_array(slopes, "slopes"))
     if not y.size:
         raise ValueError("slopes is empty: give at least one, or leave it out.")
-    expected, given = f_star(y), formula.raw(y)
+    found = f_star._estimate(y)
+    expected, given = found[0], formula.raw(y)
     undefined = np.isnan(given)
     beside = np.minimum(*(formula(np.nextafter(y[undefined], side)) for side in WHOLE_LINE))
     given[undefined] = np.where(expected[undefined] < np.inf, beside, np.inf)
-    return ConjugateCheck(y, expected, given, ~np.isclose(given, expected, rtol=tol, atol=tol))
+    agree = np.isclose(given, expected, rtol=tol, atol=tol) | _within_noise(f_star, y, found, given)
+    return ConjugateCheck(y, expected, given, ~agree)

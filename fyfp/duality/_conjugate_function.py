@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from fyfp._arrays import real_array
 from fyfp._kernels import Array, Floats
 from fyfp.duality._cone_data import finite
+from fyfp.duality._conjugate_noise import Noise, above_chord, is_lost, measure
 
 WHOLE_LINE = (-math.inf, math.inf)
 
@@ -119,12 +120,15 @@ def boundary(holds: Callable[[Floats], Array], inside: float, outside: float) ->
 class Survey:
     """f at each power of two where it is finite, and at the two ends of that stretch.
 
-    An end is either a wall, where the domain stops, or a horizon, where only float64 does.
+    An end is either a wall, where the domain stops, or a horizon, where only float64 does. At a horizon
+    that is `drowned`, f goes on but its values are rounding noise.
     """
 
     x: Floats
     values: Floats
     horizons: tuple[bool, bool]
+    drowned: tuple[bool, bool]
+    noise: Noise
 
     def secants(self) -> Floats:
         """Slopes of chords, which lie in the domain of the conjugate. The longest chords come first."""
@@ -153,6 +157,10 @@ def survey(f: Function, hints: Floats) -> Survey:
     lo, left = _end(f, x, found[0], -1)
     hi, right = _end(f, x, found[-1], 1)
     x, values = x[found], values[found]
+    noise = measure(f, np.union1d(x[(lo < x) & (x < hi)], [lo, hi]))
+    clear_lo, clear_hi = _clear_range(f, noise)
+    drowned = (clear_lo > lo, clear_hi < hi)
+    lo, hi = clear_lo, clear_hi
     # Rounding could put two close points in the wrong order, and the maximum outside their bracket.
     keep = np.isin(x, _DOUBLINGS) & (np.minimum(x - lo, hi - x) > abs(x) / 8)
     ends = np.array([lo, hi])
@@ -160,7 +168,18 @@ def survey(f: Function, hints: Floats) -> Survey:
     # A function such as x·ln x, undefined at 0 but settled beside it, takes its limit there.
     ends[(abs(ends) == _POWERS[0]) & np.isclose(f(2 * ends), end_values, rtol=1e-15, atol=1e-100)] = 0.0
     x, order = np.unique(np.append(x[keep], ends), return_index=True)
-    return Survey(x, np.append(values[keep], end_values)[order], (left, right))
+    horizons = (left or drowned[0], right or drowned[1])
+    return Survey(x, np.append(values[keep], end_values)[order], horizons, drowned, noise)
+
+
+def _clear_range(f: Function, noise: Noise) -> tuple[float, float]:
+    """The ends, each drawn back towards 0 from any long stretch where f has fewer than three digits."""
+    clear = noise.x[~is_lost(noise.size, f(noise.x))]
+    lo, hi = noise.x[[0, -1]].tolist()
+    if not clear.size:
+        return lo, hi
+    first, last = clear[[0, -1]].tolist()
+    return first if lo * (15 / 16) < first < 0 else lo, last if 0 < last < hi * (15 / 16) else hi
 
 
 def _three_digit_numbers() -> Floats:
@@ -205,8 +224,8 @@ def concavity(f: Function, seen: Survey) -> float | None:
     inside = even_values < np.inf
     scale = 1 + (np.median(abs(even_values[inside])) if inside.any() else 0.0)
     for x, values in ((even[inside], even_values[inside]), (seen.x, seen.values)):
-        weight = (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
-        excess = values[1:-1] - ((1 - weight) * values[:-2] + weight * values[2:])
+        noise = seen.noise(x)
+        excess = above_chord(x, values) - (noise[:-2] + noise[1:-1] + noise[2:])
         # The terms inside f may be far larger than its value, hence the allowance that grows with x.
         above = excess > 1e-9 * (abs(values[1:-1]) + scale * (1 + abs(x[1:-1])))
         if above.any():

@@ -1,7 +1,7 @@
 """The supremum of the gain y·x - f(x), from values of f alone.
 
 Far from 0 the two terms cancel and the gain is mostly rounding. So the search maximises the gain less a
-bound on its rounding, which goes far out only for a gain that is really there.
+bound on its rounding and on f's own noise, which goes far out only for a gain that is really there.
 """
 
 from __future__ import annotations
@@ -13,24 +13,12 @@ import numpy as np
 
 from fyfp._kernels import Array, Floats
 from fyfp.duality._conjugate_function import Function, Survey, boundary, keeps_rising
+from fyfp.duality._conjugate_noise import ROUNDING
 
-_ROUNDING = 2 * 2.0**-52
 _GOLDEN = (3 - math.sqrt(5)) / 2
 
 # Golden sections take about 80 steps to narrow two doublings to adjacent floats.
 _MAX_STEPS = 200
-
-
-def gain(y: Floats, x: Floats, values: Floats) -> tuple[Floats, Floats]:
-    """y·x - f(x), and a bound on its rounding that is 0 where the gain is infinite."""
-    product = y * x
-    result = np.where(values < np.inf, product - values, -np.inf)
-    return result, np.where(np.isinf(result), 0.0, _ROUNDING * abs(product) + _ROUNDING * abs(values))
-
-
-def _sure_gain(y: Floats, x: Floats, values: Floats) -> Floats:
-    result, noise = gain(y, x, values)
-    return result - noise
 
 
 @dataclass(frozen=True)
@@ -40,17 +28,28 @@ class Search:
     f: Function
     seen: Survey
 
+    def gain(self, y: Floats, x: Floats, values: Floats) -> tuple[Floats, Floats]:
+        """y·x - f(x), and a bound on its error that is 0 where the gain is infinite."""
+        product = y * x
+        result = np.where(values < np.inf, product - values, -np.inf)
+        noise = ROUNDING * abs(product) + ROUNDING * abs(values) + self.seen.noise(x)
+        return result, np.where(np.isinf(result), 0.0, noise)
+
+    def _sure_gain(self, y: Floats, x: Floats, values: Floats) -> Floats:
+        result, noise = self.gain(y, x, values)
+        return result - noise
+
     def supremum(self, y: Floats) -> tuple[Floats, Floats, Floats]:
         """The value, the best point, and the side (-1, 1, or 0 for neither) on which the gain never falls."""
         index = self._best_samples(y, 0, len(self.seen.x))
         x, values = self._narrow(y, index)
-        value, noise = gain(y, x, values)
+        value, noise = self.gain(y, x, values)
         open_side = np.zeros_like(y)
         for side, end, horizon in zip((-1, 1), (0, len(self.seen.x) - 1), self.seen.horizons, strict=True):
             if not horizon or len(self.seen.x) == 1:
                 continue
-            last, last_noise = gain(y, self.seen.x[end], self.seen.values[end])
-            before, _ = gain(y, self.seen.x[end - side], self.seen.values[end - side])
+            last, last_noise = self.gain(y, self.seen.x[end], self.seen.values[end])
+            before, _ = self.gain(y, self.seen.x[end - side], self.seen.values[end - side])
             level = (last + last_noise >= value - noise) & (value < np.inf)
             rising = level & (index == end) & (last - before > last_noise / 4)
             # A line that outruns f up to the horizon goes on doing so. A level one may have met an asymptote.
@@ -68,7 +67,7 @@ class Search:
             left = self._best_samples(y[:half], start, split + 1)
             return np.concatenate([left, [split], self._best_samples(y[half + 1 :], split, stop)])
         x = self.seen.x[start:stop]
-        sure = _sure_gain(y[:, None], x, self.seen.values[start:stop])
+        sure = self._sure_gain(y[:, None], x, self.seen.values[start:stop])
         top = sure.max(axis=1, keepdims=True)
         # Of equal gains take the one nearest 0, but of overflowed ones the farthest.
         rank = np.where(sure == top, np.where(top == np.inf, -abs(x), abs(x)), np.inf)
@@ -79,7 +78,7 @@ class Search:
         grid = self.seen.x
         points, point_values = grid[index], self.seen.values[index]
         a, b = grid[np.maximum(index - 1, 0)], grid[np.minimum(index + 1, len(grid) - 1)]
-        rows, x, best = np.arange(len(y)), points.copy(), _sure_gain(y, points, point_values)
+        rows, x, best = np.arange(len(y)), points.copy(), self._sure_gain(y, points, point_values)
         for _ in range(_MAX_STEPS):
             trial = x + _GOLDEN * np.where(b - x > x - a, b - x, a - x)
             live = (trial != x) & (a < trial) & (trial < b) & (best < np.inf)
@@ -88,7 +87,7 @@ class Search:
             if not rows.size:
                 return points, point_values
             values = self.f(trial)
-            sure = _sure_gain(y, trial, values)
+            sure = self._sure_gain(y, trial, values)
             better = sure > best
             loser, x, best = np.where(better, x, trial), np.where(better, trial, x), np.maximum(sure, best)
             a, b = np.where(loser < x, loser, a), np.where(loser > x, loser, b)
@@ -96,22 +95,27 @@ class Search:
         raise RuntimeError(f"The search for the conjugate at slope {y[0]} did not converge.")
 
     def _gain(self, y: Floats, x: Floats) -> tuple[Floats, Floats]:
-        return gain(y, x, self.f(x))
+        return self.gain(y, x, self.f(x))
 
     def _limit(self, y: Floats, x: Floats, at_horizon: bool) -> float:
         """Where the gain is heading, when the horizon or the rounding stopped the search at x."""
         ratio = max(16.0, abs(float(x)) ** (1 / 16)) if at_horizon else 16.0
-        gains, noises = self._gain(y, x / ratio ** np.arange(5.0, -1, -1))
+        wide, fine = x / ratio ** np.arange(5.0, -1, -1), x / 2.0 ** np.arange(40, -1, -1)
+        # Noise that grows like eˣ, as in 1 - tanh x, stops the search early. Tails are then geometric in x.
+        steep = bool(self.seen.noise(x / 2) < 1e-3 * self.seen.noise(x))
+        if steep:
+            wide, fine = x * np.array([11, 12, 13, 14, 16]) / 16, x * np.arange(1, 42) / 41
+        gains, noises = self._gain(y, wide)
         value, noise = float(gains[-1]), float(noises[-1])
         # A kink or an exponential tail ends the rise while its steps are still far above the rounding.
-        drowned = abs(x) > 1e6 and abs(y * x) > 1e6 * abs(value) and gains[-2] - gains[-3] < 1e3 * noise
-        if (at_horizon or drowned) and keeps_rising(gains[:-1]):
+        drowned = abs(x) > 1e6 and noise > 1e6 * ROUNDING * abs(value) and gains[-2] - gains[-3] < 1e3 * noise
+        if (at_horizon or drowned or steep) and keeps_rising(gains[:-1]):
             return math.inf
         if at_horizon:
             limit = float(_aitken(gains)[-1])
             return limit if limit > value else value
         # A tail such as 1/x is still short of its limit at x, but can be extrapolated from well before it.
-        estimates, noises = self._gain(y, x / 2.0 ** np.arange(40, -1, -1))
+        estimates, noises = self._gain(y, fine)
         error, limit = noise, value
         for _ in range(3):
             estimates = _aitken(estimates)
@@ -126,7 +130,7 @@ class Search:
     def is_reached(self, y: Floats, x: Floats, limit: Floats, side: int) -> bool:
         """Whether a gain that levels off towards one side gets to its limit, or only tends to it.
 
-        Take the points where it is short by three amounts, each a thousandth of the last. They crowd
+        Take the points where it is short by three amounts, each a fixed share of the last. They crowd
         together before a point that attains the limit, and stay apart along an asymptote.
         """
         value, noise = self._gain(y, np.array([x]))
@@ -134,9 +138,10 @@ class Search:
             return False
         behind = side * self.seen.x < side * x
         path = np.append(self.seen.x[behind][::side], x)
-        gains = np.append(gain(y, self.seen.x, self.seen.values)[0][behind][::side], value)
+        gains = np.append(self.gain(y, self.seen.x, self.seen.values)[0][behind][::side], value)
         marks = []
-        for shortfall in max(noise[0], 1e-300) * np.array([1e8, 1e5, 1e2]):
+        multiples = [1e6, 1e4, 1e2] if self.seen.noise(x) > 1e-10 else [1e8, 1e5, 1e2]
+        for shortfall in max(noise[0], 1e-300) * np.array(multiples):
             floor = value[0] - shortfall
             short = np.flatnonzero(gains < floor)
             if not short.size:
