@@ -23,6 +23,8 @@ from fyfp.losses import Loss, get_loss
 # For speed: about the curvature of a loss in a score, averaged over the rows of a fitted model.
 _CURVATURE = 0.05
 _PERCEPTRON_TEMPERATURE = 2.0**-20
+# At the default tol, entries that are this share of their column's spread are fitted to three digits.
+_RESOLVED = 1e-7
 
 
 class PrimalDualClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -202,6 +204,7 @@ class PrimalDualClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
                 "too large for float64 arithmetic. Rescale it."
             )
         scale[scale == 0] = 1.0
+        _warn_if_swamped(X, scale, np.sqrt(l2 / _CURVATURE))
         centre = mean
         if self.fit_intercept and not sparse.issparse(X):
             X, centre = X - mean, np.zeros_like(mean)  # Done once here, a large offset costs no accuracy.
@@ -228,6 +231,25 @@ class PrimalDualClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             f"{descent.residual:.1e}, above tol={self.tol:g}. {remedy}",
             ConvergenceWarning,
             stacklevel=3,
+        )
+
+
+def _warn_if_swamped(X: Matrix, scale: Floats, negligible: float) -> None:
+    """Warn if outliers set a column's scale, since the gradient then looks small far from the minimum.
+
+    The penalty leaves entries below `negligible` without effect anyway.
+    """
+    columns = np.flatnonzero(_RESOLVED * scale > negligible)
+    if not len(columns):
+        return
+    sizes = abs(X[:, columns]) @ sparse.diags_array(1 / scale[columns])
+    swamped = np.ravel(2 * (sizes > _RESOLVED).sum(axis=0) < (sizes > 0).sum(axis=0))
+    if swamped.any():
+        warnings.warn(
+            f"Column {columns[swamped][0]} of X has outliers so large that most of its entries are below "
+            f"{_RESOLVED:g} of its spread, and the fit may ignore them. Clip or transform that column.",
+            ConvergenceWarning,
+            stacklevel=4,
         )
 
 

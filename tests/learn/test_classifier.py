@@ -191,3 +191,16 @@ def test_a_pickled_grid_search_over_losses_and_penalties():
     search = GridSearchCV(pipeline, grid, scoring=proportion_scorer, cv=3, error_score="raise").fit(X, y)
     assert search.best_params_["primaldualclassifier__l2"] == 1.0
     assert_array_equal(pickle.loads(pickle.dumps(search)).predict_proba(X), search.predict_proba(X))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix, sparse.csr_array])
+def test_an_outlier_that_hides_its_column_is_reported(container):
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    y = X[:, 1] > 0
+    X[X[:, 1].argmax(), 1] = 1e6
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert PrimalDualClassifier().fit(container(X * [1e12, 1]), y).score(X * [1e12, 1], y) > 0.95
+    X[X[:, 1].argmax(), 1] = 1e12
+    with pytest.warns(ConvergenceWarning, match="Column 1 of X has outliers"):
+        PrimalDualClassifier().fit(container(X), y)
