@@ -67,13 +67,15 @@ def nearest_combination(rows: Floats, point: Floats) -> Floats:
 def _lawson_hanson(rows: Floats, point: Floats) -> Floats:
     """The same algorithm as SciPy's, but a row enters only if it helps by more than rounding could."""
     weights, size = np.zeros(len(rows)), lengths(point)
-    q = np.zeros((len(point), 0))
+    q, supports = np.zeros((len(point), 0)), set()
     for _ in range(30 * sum(rows.shape)):
         residual, across = point - q @ (point @ q), rows - rows @ q @ q.T
         noise = RESOLUTION * (np.linalg.norm(across, axis=1) * size + lengths(residual) + RESOLUTION * size)
         gains = np.where(weights > 0, 0.0, across @ residual - noise)
-        if gains.max() <= 0:
+        # Each true step shortens the residual, so a support comes back only when rounding alone is left.
+        if gains.max() <= 0 or (support := (weights > 0).tobytes()) in supports:
             return weights
+        supports.add(support)
         active = np.append(np.flatnonzero(weights), gains.argmax())
         while True:  # Each turn drops a row.
             q, r = np.linalg.qr(rows[active].T)
@@ -86,7 +88,7 @@ def _lawson_hanson(rows: Floats, point: Floats) -> Floats:
             weights[active[reach.argmin()]] = 0.0
             active = np.delete(active, reach.argmin())
         q = np.linalg.qr(rows[weights > 0].T)[0]
-    raise RuntimeError("non-negative least squares did not converge. Remove rows that are nearly equal.")
+    raise RuntimeError("non-negative least squares did not converge. Remove nearly parallel rows.")
 
 
 def is_combination(rows: Floats, point: Floats) -> bool:

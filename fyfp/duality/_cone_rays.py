@@ -20,7 +20,7 @@ def rays_and_lines(normals: Floats) -> tuple[Floats, Floats]:
             f"rays and facets are enumerated up to dimension {MAX_DIMENSION}, and this cone lies in "
             f"{normals.shape[1]}: their number grows exponentially. {_REMEDY}"
         )
-    rows, scales = equilibrate(unit(normals))
+    rows, scales = _balance(normals)
     across, along = spaces(rows)
     lines = graded_qr((along / scales).T)[0].T
     # Without its lines and within its span, the cone is pointed and has an interior.
@@ -34,13 +34,21 @@ def rays_and_lines(normals: Floats) -> tuple[Floats, Floats]:
 
 def extreme_generators(generators: Floats) -> tuple[Floats, Floats]:
     """The same for a generated cone, whose rays are among its generators."""
-    generators = unit(generators)
-    rows, scales = equilibrate(generators)
+    rows, scales = _balance(generators)
     # The lines are the directions that the dual cone does not reach.
     span, loose, _ = relative_interior(rows)
     lines = graded_qr((spaces(span)[1] * scales).T)[0].T
     extreme = irredundant(unit(rows[loose] @ span.T))
-    return _across(generators[loose][extreme], lines), lines
+    return _across(unit(generators[loose][extreme]), lines), lines
+
+
+def _balance(rows: Floats) -> tuple[Floats, Floats]:
+    """`equilibrate`, blind to the columns' units or the rows' lengths, whichever evens the entries more."""
+
+    def evenness(balanced: tuple[Floats, Floats]) -> float:
+        return float(np.log(abs(balanced[0][rows != 0]).clip(1e-300)).sum())
+
+    return max(equilibrate(unit(rows)), equilibrate(rows), key=evenness)
 
 
 def _across(rays: Floats, lines: Floats) -> Floats:

@@ -142,3 +142,15 @@ def test_bad_input_is_explained(call, message):
 def test_the_constructor_points_to_the_two_descriptions():
     with pytest.raises(TypeError, match="from_generators"):
         Cone([[1, 0]])
+
+
+@pytest.mark.parametrize("unit", [1e4, 1e7, 1e12])
+def test_the_rays_do_not_depend_on_a_columns_unit(unit):
+    assert len(Cone.from_generators([[1, -unit], [1, unit], [1, 0]]).rays) == 2
+    normals = np.array([[1, -2, -1], [0, -1, 2], [1, 2, 0], [2, 0, -1]]) * [1, unit, 1]
+    assert len(Cone.from_inequalities(normals).rays) == 3
+
+
+def test_projecting_a_sum_of_nearly_opposite_generators():
+    rows = [[0, 0, -2e5, 1], [1e3, -1e4, 0, -2], [1e3, 2e4, -1e5, 2], [-1e3, -2e4, 1e5, 0]]
+    assert Cone.from_generators(rows).project([0, 0, 0, 2]) == pytest.approx([0, 0, 0, 2], abs=1e-9)
