@@ -77,4 +77,8 @@ def biconjugate(x: ArrayLike, values: ArrayLike) -> Floats:
     [9.0, 0.0, 0.0, 0.0, 9.0]
     """
     points = finite_array(x, "x")
-    return np.asarray(np.interp(points, *_lower_hull(points, values), left=np.inf, right=np.inf))
+    knots, heights = _lower_hull(points, values)
+    # Interpolation starts from the left vertex, and loses digits if that is far off. So use the nearer one.
+    from_left = np.interp(points, knots, heights, left=np.inf, right=np.inf)
+    from_right = np.interp(-points, -knots[::-1], heights[::-1], left=np.inf, right=np.inf)
+    return np.where(np.interp(points, knots, np.arange(len(knots))) % 1 < 0.5, from_left, from_right)

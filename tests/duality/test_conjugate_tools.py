@@ -125,3 +125,9 @@ def test_pairs_survive_pickling():
     assert pairs.keys() == PAIRS.keys()
     pair = pairs["exp"]
     assert [pair.function(0.0), pair.conjugate(1.0), pair.point(1.0)] == pytest.approx([1, -1, 0])
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_distant_sample_costs_the_envelope_no_digits(side):
+    x = side * np.array([1e15, 0.3, 0, -1])
+    assert biconjugate(x, abs(x)) == pytest.approx(abs(x), rel=1e-15)
