@@ -35,14 +35,17 @@ def transport(cost: Floats, supply: Floats, demand: Floats) -> tuple[float, Floa
         flows = sparse.coo_array(
             (np.ones(2 * len(i)), (np.r_[i, sources + j], np.tile(np.arange(len(i)), 2)))
         )
-        result = linprog(  # type: ignore[call-overload]  # The stubs lack sparse matrices.
-            cost[i, j],
-            A_eq=flows,
-            b_eq=np.r_[supply, demand],
-            method="highs-ipm",
-            options={"dual_feasibility_tolerance": TOLERANCE, "presolve": False},
-        )
-        if not result.success:
+        for method in "highs-ipm", "highs-ds":  # The first is faster, but can fail if costs differ widely.
+            result = linprog(  # type: ignore[call-overload]  # The stubs lack sparse matrices.
+                cost[i, j],
+                A_eq=flows,
+                b_eq=np.r_[supply, demand],
+                method=method,
+                options={"dual_feasibility_tolerance": TOLERANCE, "presolve": False},
+            )
+            if result.success:
+                break
+        else:
             raise RuntimeError(f"The transport programme failed: {result.message}")
         duals = result.eqlin.marginals
         slack = np.where(routes, np.inf, cost - duals[:sources, None] - duals[sources:])

@@ -103,3 +103,11 @@ def test_identical_samples_have_no_contrast(contrast, x):
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_wasserstein_on_heavy_tails(seed):
+    x, y = np.random.default_rng(seed).lognormal(0, 5, (2, 100, 2))
+    cost = cdist(x, y)
+    expected = cost[linear_sum_assignment(cost)].mean()
+    assert wasserstein_contrast(x, y).distance == pytest.approx(expected, rel=1e-11)
