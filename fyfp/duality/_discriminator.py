@@ -52,13 +52,10 @@ def _default(rows: Floats, labels: Floats, rng: np.random.Generator) -> Discrimi
     fits = [_logistic(each.features(coordinates), labels) for each in maps]
     weights = softmax([fit.evidence - each.cost for fit, each in zip(fits, maps, strict=True)])
     kept = np.flatnonzero(weights > 0.01)
-    # n rows cannot tell a probability much below 1/n from 0, so a more extreme ratio is only a guess.
-    limits = -1 - np.log(labels.sum()), 1 + np.log((1 - labels).sum())
 
     def score(new: Floats) -> Floats:
         z = scaler(new)
-        ratios = np.clip([fits[k](maps[k].features(z)) for k in kept], *limits)
-        return np.asarray(weights[kept] @ ratios / weights[kept].sum())
+        return np.asarray(weights[kept] @ [fits[k](maps[k].features(z)) for k in kept] / weights[kept].sum())
 
     return score
 
@@ -67,9 +64,10 @@ class _Fit(NamedTuple):
     slopes: Floats
     intercept: float
     evidence: float  # The log-probability of the labels, with the penalty as a Gaussian prior.
+    limits: tuple[float, float] = -np.inf, np.inf
 
     def __call__(self, features: Floats) -> Floats:
-        return features @ self.slopes + self.intercept
+        return np.clip(features @ self.slopes + self.intercept, *self.limits)
 
 
 def _logistic(features: Floats, labels: Floats) -> _Fit:
@@ -89,7 +87,8 @@ def _logistic(features: Floats, labels: Floats) -> _Fit:
             best = _Fit(theta[:-1] / scale, theta[-1] - mean @ theta[:-1] / scale, evidence)
         elif evidence < best.evidence - 1.5:  # Plainly overfitting.
             break
-    return best
+    # n rows cannot tell a probability much below 1/n from 0, so a more extreme ratio is only a guess.
+    return best._replace(limits=(-1 - np.log(labels.sum()), 1 + np.log((1 - labels).sum())))
 
 
 def _laplace(design: Floats, signs: Floats, offset: float, l2: Floats, theta: Floats) -> tuple[Floats, float]:

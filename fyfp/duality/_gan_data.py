@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fyfp._kernels import Floats
-from fyfp.duality._samples import read_sample
+from fyfp.duality._samples import column_names, read_sample, same_order
 
 
 class Columns:
@@ -13,6 +13,7 @@ class Columns:
     def __init__(self, value: ArrayLike, name: str) -> None:
         array = read_sample(value, name)
         self.shape, self.width = np.shape(value)[1:], array.shape[1]
+        self.names = column_names(value)
         self.varies = (array != array[0]).any(axis=0)
         # Dividing by the largest entry first keeps sums and squares in range, whatever the units.
         self.size = np.where(array.any(axis=0), abs(array).max(axis=0), 1.0)
@@ -22,6 +23,7 @@ class Columns:
 
     def read(self, value: ArrayLike, name: str) -> Floats:
         """New rows, in the networks' units."""
+        same_order(self.names, value, name)
         rows = read_sample(value, name, min_rows=0)
         if rows.shape[1] != self.width:
             raise ValueError(

@@ -18,12 +18,14 @@ from fyfp.duality._sample_tests import (
 from fyfp.duality._samples import (
     MIN_ROWS,
     Indices,
+    column_names,
     halves,
     positions,
     read_joint,
     read_sample,
     read_two,
     same_features,
+    same_order,
     same_rows,
     shuffles,
 )
@@ -73,6 +75,7 @@ def conditional_two_sample_test(
     _check_assumption(assume, ("paired", "discrete"))
     x, y = read_two(x, y)
     side_x, name = read_sample(w, "w"), "w" if w_y is None else "w_y"
+    same_order(column_names(w), w if w_y is None else w_y, name)
     side_y = side_x if w_y is None else read_sample(w_y, name)
     same_rows(x=x, w=side_x)
     same_rows(**{"y": y, name: side_y})

@@ -37,6 +37,17 @@ def same_features(**samples: Floats) -> None:
         raise ValueError(f"The dimensions differ: {counts} features. Give both the same columns.")
 
 
+def column_names(value: ArrayLike) -> list[object]:
+    """A data frame's column names, or none for an array."""
+    return list(getattr(value, "columns", ()))
+
+
+def same_order(names: list[object], value: ArrayLike, name: str) -> None:
+    """Refuse a data frame that has these columns in another order, since columns are matched by position."""
+    if (found := column_names(value)) != names and set(found) == set(names):
+        raise ValueError(f"{name} has its columns in another order. Reorder them, as in {name}[{names}].")
+
+
 def same_rows(**samples: Floats) -> None:
     """Refuse samples whose rows cannot belong together."""
     if len({len(sample) for sample in samples.values()}) > 1:
@@ -46,6 +57,7 @@ def same_rows(**samples: Floats) -> None:
 
 def read_two(x: ArrayLike, y: ArrayLike, min_rows: int = MIN_ROWS) -> tuple[Floats, Floats]:
     """Two samples of the same features."""
+    same_order(column_names(x), y, "y")
     x, y = read_sample(x, "x", min_rows), read_sample(y, "y", min_rows)
     same_features(x=x, y=y)
     return x, y

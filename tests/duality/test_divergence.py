@@ -1,8 +1,10 @@
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate, stats
 from scipy.spatial.distance import jensenshannon
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
@@ -226,3 +228,17 @@ def test_the_default_trains_on_one_blas_thread_and_restores_the_count(monkeypatc
         before = threads()
         js_divergence(*normal(2, 20), folds=2, rng=0)
         assert (seen, threads()) == ({1}, before)
+
+
+def test_one_outlier_cannot_swamp_a_plugged_in_classifier():
+    x, y = normal(2, 600)
+    x[0] = 1000
+    assert 0 < js_divergence(x, y + 1, classifier=LogisticRegression(), rng=0).unclipped < JS_AT_ONE + 0.03
+    assert 0 < kl_divergence(x, y + 1, classifier=QuadraticDiscriminantAnalysis(), rng=0).unclipped < 0.6
+
+
+def test_data_frames_must_have_their_columns_in_one_order():
+    x, y = (pd.DataFrame(np.add(each, [0, 3]), columns=["u", "v"]) for each in normal(2, 100, 2))
+    assert js_divergence(x, y, rng=0).estimate < 0.02
+    with pytest.raises(ValueError, match=r"y has its columns in another order.*y\[\['u', 'v'\]\]"):
+        js_divergence(x, y[["v", "u"]])

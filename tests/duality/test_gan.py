@@ -4,6 +4,7 @@ import dataclasses
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
@@ -220,3 +221,11 @@ def test_divergence_is_reported_and_nothing_is_nan(loss, rate):
 def test_bad_input_is_explained(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_conditions_must_have_their_columns_in_the_training_order():
+    given = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 2)), columns=["u", "v"])
+    fit = GAN(given["u"], given=given).fit(max_iter=1, rng=0)
+    assert fit.sample(given=given, rng=0).shape == (20,)
+    with pytest.raises(ValueError, match="given has its columns in another order"):
+        fit.sample(given=given[["v", "u"]])
