@@ -4,10 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fyfp._kernels import Floats
+from fyfp._kernels import EPSILON, Floats
 from fyfp.calculus._region import Region
-
-EPSILON = float(np.finfo(np.float64).eps)
 
 # Offsets, sixth-order weights, and the weights that give their difference from a rule of lower order.
 _CENTRAL = (

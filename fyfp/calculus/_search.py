@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fyfp._domains import dot
-from fyfp._kernels import Floats
-from fyfp.calculus._differences import EPSILON
+from fyfp._kernels import EPSILON, Floats
 from fyfp.calculus._region import FAR, Mask, Region
 from fyfp.calculus._smooth import Smooth
 

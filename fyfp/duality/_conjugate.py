@@ -71,15 +71,14 @@ class Conjugate:
     def __call__(self, slopes: ArrayLike) -> Floats:
         """f*(y), which is +∞ where the supremum is unbounded."""
         given = finite_array(slopes, "slopes")
-        y, back = np.unique(given.ravel(), return_inverse=True)
-        value = np.full_like(y, np.inf) if self._infinite else self._supremum(y)[0]
-        return _shaped(value[back] + 0.0, given)
+        return _shaped(self._supremum(given.ravel())[0], given)
 
     def _supremum(self, y: Floats) -> tuple[Floats, Floats, Floats]:
-        """The search's result, unless the noise in f leaves a value fewer than five digits."""
-        value, x, open_side = self._search.supremum(y)
+        """`_estimate`, unless the noise in f leaves a value fewer than five digits."""
+        value, x, open_side = self._estimate(y)
         noise = self._search.seen.noise(x)
-        for i in np.flatnonzero(noise > 1e-5 * (1 + abs(value)))[:1]:
+        if (noisy := noise > 1e-5 * (1 + abs(value))).any():
+            i = np.where(noisy, y, np.inf).argmin()
             raise ValueError(
                 f"f*({y[i]:.7g}) depends on f near x = {x[i]:.6g}, where rounding inside f is as large as "
                 f"{noise[i]:.1g}: {ADVICE}."

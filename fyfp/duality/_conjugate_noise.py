@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fyfp._kernels import Array, Floats
+from fyfp._kernels import EPSILON, Array, Floats
 
-ROUNDING = 2 * 2.0**-52
+ROUNDING = 2 * EPSILON
 
 ADVICE = "rewrite f so that its terms do not cancel, with np.expm1, np.log1p or np.logaddexp"
 
