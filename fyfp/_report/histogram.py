@@ -22,7 +22,8 @@ class Histogram:
         with np.errstate(over="ignore"):
             bits = np.abs(np.ravel(errors).astype(np.float32)).view(np.uint32)
         bins = (np.minimum(bits, _INFINITY) + (2**_DROPPED - 1)) >> _DROPPED
-        self._counts += np.bincount(bins, minlength=len(self._counts))
+        counts = np.bincount(bins)
+        self._counts[: len(counts)] += counts
         self._largest = max(self._largest, largest)
 
     def quantiles(self) -> Ulps:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -39,7 +40,9 @@ class Tally:
     title: str
     description: str
     _rows: dict[tuple[str, str], Row] = field(default_factory=dict, init=False)
-    _ulps: dict[tuple[str, str], Histogram] = field(default_factory=dict, init=False)
+    _ulps: dict[tuple[str, str], Histogram] = field(
+        default_factory=lambda: defaultdict(Histogram), init=False
+    )
     _points: dict[str, dict[str, list[tuple[float, float]]]] = field(default_factory=dict, init=False)
 
     def add(self, function: str, regime: str, share: float, describe: Describe) -> None:
@@ -64,8 +67,7 @@ class Tally:
         """Count one case from its entries' errors, of any shape. It fails if one is NaN or above 1 budget."""
         share, most = _largest(budgets), _largest(ulps)
         self.add(function, regime, share, describe)
-        histogram = self._ulps.setdefault((function, regime), Histogram())
-        histogram.add(ulps, most)
+        self._ulps[function, regime].add(ulps, most)
         row = self._row(function, regime)
         sizes = {size.classes: size for size in row.sizes}
         before = sizes.get(classes, Size(classes, 0.0, 0.0))
@@ -76,7 +78,8 @@ class Tally:
         sizes[classes] = Size(
             int(classes), max(before.worst, share), max(before.ulps, most), max(before.median, middle)
         )
-        self._update(row, ulps=histogram.quantiles(), sizes=tuple(sizes[key] for key in sorted(sizes)))
+        if sizes[classes] != before or len(sizes) > len(row.sizes):
+            self._update(row, sizes=tuple(sizes[key] for key in sorted(sizes)))
 
     def raised(self, function: str, regime: str, describe: Describe) -> None:
         """Count a case that failed with no numbers to judge, such as by an exception."""
@@ -111,7 +114,11 @@ class Tally:
             Plot(title, x_label, y_label, limit, tuple(_series(*entry) for entry in series.items()), x_ticks)
             for title, series in self._points.items()
         )
-        return Section(self.title, self.description, tuple(self._rows.values()), plots)
+        rows = (
+            dataclasses.replace(row, ulps=self._ulps[key].quantiles()) if key in self._ulps else row
+            for key, row in self._rows.items()
+        )
+        return Section(self.title, self.description, tuple(rows), plots)
 
     def _row(self, function: str, regime: str) -> Row:
         return self._rows.get((function, regime)) or Row(function, regime, 0, 0, 0.0, "", "")
@@ -122,7 +129,7 @@ class Tally:
 
 def _largest(errors: ArrayLike) -> float:
     """The largest magnitude, for which NaN is infinite."""
-    largest = float(np.max(np.abs(np.asarray(errors, dtype=float)), initial=0.0))
+    largest = float(np.abs(np.asarray(errors, dtype=float)).max(initial=0.0))
     return math.inf if math.isnan(largest) else largest
 
 

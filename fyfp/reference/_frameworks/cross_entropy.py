@@ -42,11 +42,14 @@ def _of_rows(
     if s:
         loss = (1 - leaf(s)) * loss - s * np.mean(weighted, -1)
     terms = [(loss, mass), *([(z * logsumexp(theta, -1) ** 2, is_kept)] if z else [])]
-    kept = [(where(is_kept, term, 0), counts) for term, counts in terms]
-    first, *others = (
-        {"none": term, "sum": np.sum(term), "mean": mean(term, n)}[reduction] for term, n in kept
-    )
+    first, *others = (_reduced(where(is_kept, term, 0), counts, reduction) for term, counts in terms)
     return sum(others, first)
+
+
+def _reduced(terms: Node, weights: Array, reduction: str) -> Real:
+    if reduction == "mean":
+        return mean(terms, weights)
+    return np.sum(terms) if reduction == "sum" else terms
 
 
 def _weights(weight: Any, scores: tuple[int, ...], axis: int) -> Array:

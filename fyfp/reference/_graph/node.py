@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -39,6 +40,7 @@ class Operation:
     error: Callable[..., Any]
     rule: Callable[..., Any] | None = None
     expansion: Callable[["Node"], Real] | None = None
+    only_moves: bool = False  # Whether each entry of its result is one of an operand's.
 
 
 def never(*_: Any) -> NoReturn:
@@ -68,7 +70,8 @@ class Node(NDArrayOperatorsMixin):
         self.has_infinities = False  # Whether any is behind it.
         self.needs_limits = False  # For speed: a guess that the quick stage would leave much of it open.
         for operand in operands:
-            self.sources |= operand.sources
+            if not operand.sources <= self.sources:
+                self.sources = self.sources | operand.sources if self.sources else operand.sources
             self.has_infinities |= operand.has_infinities
             self.needs_limits |= operand.needs_limits
         self.known: dict[Any, Any] = {}  # What has been worked out about it, by who did.
@@ -112,7 +115,7 @@ def function_of(key: Any) -> Callable[..., Any]:
 
 def leaf(array: Any, *, is_argument: bool = False) -> Node:
     array = np.asarray(array)
-    if array.dtype.kind == "V" or array.dtype.type.__name__.startswith("float8"):
+    if array.dtype.kind == "V" or (array.dtype.kind == "f" and array.itemsize == 1):
         array = array.astype(np.float32)
     if array.dtype.kind not in "biuf":
         raise UnsupportedError(f"an array of {array.dtype}")
@@ -144,4 +147,4 @@ def ancestors(*nodes: Node, known: Container[Node] = ()) -> Iterator[Node]:
             if operand not in seen and operand not in known:
                 seen.add(operand)
                 left.append(operand)
-    return iter(sorted(seen, key=lambda node: node.serial))
+    return iter(sorted(seen, key=operator.attrgetter("serial")))

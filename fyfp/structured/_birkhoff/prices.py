@@ -8,7 +8,7 @@ found in floats and subtracted exactly, so each round corrects the rounding of t
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy  # It loads `optimize` when that is first used, which takes a third of a second.
 
 from fyfp._core import Floats
 from fyfp.structured._exact import Exact
@@ -62,7 +62,7 @@ def reduced(scores: Exact, tolerance: float) -> Exact:
 
 def _assignment(scores: Floats) -> tuple[Any, Floats]:
     """The column of each row in the best matching, and prices at which no row prefers another."""
-    rows, match = linear_sum_assignment(scores, maximize=True)
+    rows, match = scipy.optimize.linear_sum_assignment(scores, maximize=True)
     matched, prices = scores[rows, match], np.zeros(len(scores))
     for _ in rows:  # Bellman and Ford
         prices, last = ((prices[match] - matched)[:, None] + scores).max(axis=0), prices

@@ -51,19 +51,34 @@ class Arithmetic:
         An addition errs by no more than half an ulp of the sum, nor than the term. Terms that are nearly
         equal err the same way, so their errors add up. The others' add in quadrature.
         """
-        terms, k = size(terms), terms.shape[-1]
-        whole = total(terms)
+        return self.summed_with_size(terms)[0]
+
+    def summed_with_size(self, terms: Floats) -> tuple[Floats, Floats]:
+        """That error, and the sum of the terms' sizes."""
+        whole = total(magnitudes := np.abs(terms))
+        if not whole.max(initial=0.0) < np.inf:
+            whole = total(magnitudes := size(terms))
         half_ulp = whole * (self.compute.eps / 2)
-        shares = size(terms / half_ulp)
+        shares = magnitudes / np.where(half_ulp > 0, half_ulp, np.inf)
         count = total(np.minimum(shares, 1))
-        if k > _SHORT:
-            shares = np.sort(shares).reshape(-1, k)
-            bins = np.where(shares < 2, 0, np.floor(shares * _BINS))
-            starts = np.flatnonzero(np.diff(bins, prepend=-1))
-            groups = np.add.reduceat(np.minimum(shares, 1).ravel(), starts)
-            spread = np.sqrt(np.bincount(starts // k, groups**2)).reshape(count.shape)
-            count = np.minimum(count, _DEVIATIONS * spread)
-        return np.where(whole > self.compute.max / 2, np.inf, half_ulp * (count + np.log2(k)))
+        if count.max(initial=0.0) > _SHORT:
+            count = np.minimum(count, _DEVIATIONS * _in_quadrature(shares, count))
+        error = half_ulp * (count + np.log2(terms.shape[-1]))
+        return np.where(whole > self.compute.max / 2, np.inf, error), whole
+
+
+def _in_quadrature(shares: Floats, count: Floats) -> Floats:
+    """The root of the squared sizes of each row's groups. The terms below two half-ulps are one group."""
+    rising = np.sort(shares).reshape(count.size, -1)
+    bins = np.floor(rising * _BINS)
+    is_start = rising >= 2
+    large = total(is_start)
+    is_start[:, 1:] &= bins[:, 1:] != bins[:, :-1]
+    starts, k = np.flatnonzero(is_start), rising.shape[1]
+    rows = starts // k
+    ends = np.minimum(np.append(starts[1:], rising.size), (rows + 1) * k)
+    squares = np.bincount(rows, (ends - starts) ** 2, count.size).reshape(count.shape)
+    return np.asarray(np.sqrt(squares + (count - large.reshape(count.shape)) ** 2))
 
 
 class Softmax:

@@ -1,5 +1,6 @@
 """What a graph says of floating point: the error that it carries, and the decisions that this could tip."""
 
+import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -12,61 +13,74 @@ from fyfp.testing._budgets.arithmetic import STEP, Arithmetic, size
 _NEAR = 1e-3  # Of the numbers involved. Rounding tips no decision that is clearer than this.
 
 
-class Carried:
-    """Each node's value in float64, and to first order the error of computing it step by step in `of`.
+class Estimates:
+    """Each node's value in float64, worked out when it is first asked for."""
 
-    The `movable` inputs start with the error of one step, and a constant with that of its rounding.
-    """
+    def __init__(self) -> None:
+        self.known: dict[Node, Any] = {}
 
-    def __init__(self, of: Arithmetic, movable: Collection[Node]) -> None:
-        self.eps, self.floor, self.in_products = of.compute.eps, of.floor, of.in_products
-        self.longest = 0.0  # The largest relative error of any sum or product of matrices so far.
-        self._of, self._movable = of, set(movable)
-        self._values: dict[Node, Any] = {}
-        self._errors: dict[Node, Any] = {}
-
-    def summed(self, terms: Floats) -> Floats:
-        error = self._of.summed(terms)
-        shares = error / size(terms).sum(axis=-1, keepdims=True)
-        self.longest = max(self.longest, float(np.max(shares, where=np.isfinite(shares), initial=0.0)))
-        return error
-
-    def value(self, node: Node) -> Floats:
-        for each in ancestors(node, known=self._values.keys()) if node not in self._values else ():
-            self._values[each] = self._value_of(each)
-        return np.asarray(self._values[node], np.float64)
+    def __call__(self, node: Node) -> Floats:
+        for each in ancestors(node, known=self.known) if node not in self.known else ():
+            self.known[each] = self._value_of(each)
+        return np.asarray(self.known[node], np.float64)
 
     def _value_of(self, node: Node) -> Any:
         if node.operation is None:
             given = np.asarray(node.array)
             return given if given.dtype == bool else given.astype(np.float64, copy=False)
-        operands = [self._values[operand] for operand in node.operands]
-        if node.operation.name != "where":
-            operands = [np.asarray(x, np.float64) for x in operands]
-        value = node.operation.plain(*operands, *node.data)
-        return value if np.shape(value) == node.shape else np.broadcast_to(value, node.shape)
+        value = np.asarray(node.operation.plain(*self.of_operands(node), *node.data), np.float64)
+        return value if value.shape == node.shape else np.broadcast_to(value, node.shape)
+
+    def of_operands(self, node: Node) -> list[Any]:
+        """All are floats, but for the condition of a choice."""
+        values = [self.known[operand] for operand in node.operands]
+        is_choice = node.operation is not None and node.operation.name == "where"
+        return values if is_choice else [x if x.dtype != bool else x * 1.0 for x in values]
+
+
+class Carried:
+    """To first order, each node's error if it is computed step by step in `of`.
+
+    The `movable` inputs start with the error of one step, and a constant with that of its rounding.
+    """
+
+    def __init__(self, of: Arithmetic, movable: Collection[Node], value: Estimates) -> None:
+        self.eps, self.floor, self.in_products = of.compute.eps, of.floor, of.in_products
+        self.longest = 0.0  # The largest relative error of any sum or product of matrices so far.
+        self.shared: dict[Node, Any] = {}  # What the operations on one operand have in common.
+        self.value, self._of, self._movable = value, of, set(movable)
+        self._errors: dict[Node, Any] = {}
+
+    def summed(self, terms: Floats) -> Floats:
+        error, whole = self._of.summed_with_size(terms)
+        shares = error / whole
+        self.longest = max(self.longest, float(shares.max(where=shares < np.inf, initial=0.0)))
+        return error
 
     def error(self, node: Node) -> Floats:
         """It is infinite where it cannot be told, as where float64 overflows too."""
-        self.value(node)
-        for each in ancestors(node, known=self._errors.keys()) if node not in self._errors else ():
-            self._errors[each] = _or_infinite(self._error_of(each))
+        if node not in self._errors:
+            self.value(node)
+            for each in ancestors(node, known=self._errors):
+                self._errors[each] = self._error_of(each) if each.operation else self._error_of_given(each)
         return np.broadcast_to(self._errors[node], node.shape)
 
+    def _error_of_given(self, node: Node) -> Any:
+        value = self.value.known[node]
+        if node in self._movable:
+            return self._of.r * size(value)
+        is_whole = np.asarray(node.array).dtype.kind != "f" or not np.count_nonzero(value != np.rint(value))
+        return 0.0 if is_whole else self.eps * size(value)
+
     def _error_of(self, node: Node) -> Any:
-        value = self.value(node)
-        if node.operation is None:
-            if node in self._movable:
-                return self._of.r * size(value)
-            return self.eps * size(value) if (value != np.rint(value)).any() else 0.0
+        assert node.operation
         if node.operation.name == "matmul":
             self.longest = max(self.longest, self.in_products + self.eps * np.sqrt(node.operands[0].columns))
-        values = [self.value(operand) for operand in node.operands]
-        return node.operation.error(node, value, values, [self._errors[x] for x in node.operands], self)
-
-
-def _or_infinite(error: Any) -> Any:
-    return np.where(np.isnan(error), np.inf, error) if np.count_nonzero(np.isnan(error)) else error
+        values, errors = self.value.of_operands(node), [self._errors[x] for x in node.operands]
+        error = node.operation.error(node, self.value.known[node], values, errors, self)
+        if node.operation.only_moves or not np.count_nonzero(is_unknown := np.isnan(error)):
+            return error
+        return np.where(is_unknown, np.inf, error)
 
 
 def substituted(nodes: Sequence[Node], changes: Mapping[Node, Callable[[Node], Node]]) -> list[Node]:
@@ -87,15 +101,17 @@ class Decisions:
     """
 
     def __init__(self, of: Arithmetic | None = None, lean: int = 0, at_given_ties: bool = False) -> None:
-        self._carried, self.lean, self.at_given_ties = Carried(of, ()) if of else None, lean, at_given_ties
+        self.estimate = Estimates()
+        self._carried = Carried(of, (), self.estimate) if of else None
+        self.lean, self.at_given_ties = lean, at_given_ties
         self.count = 0
         self.tipped = self.reordered = False
 
     def _reach(self, x: Node) -> tuple[Floats, Floats]:
         assert self._carried
-        value = self._carried.value(x)
+        value = self.estimate(x)
         # Another algorithm errs elsewhere, and a sloppy one's error excuses nothing.
-        arguments = (self._carried.value(node) for node in ancestors(x) if node.sources and not node.operands)
+        arguments = (self.estimate(node) for node in ancestors(x) if node.sources and not node.operands)
         most = _NEAR * (1 + size(value) + max((size(each).max() for each in arguments), default=0.0))
         return value, STEP * (np.minimum(self._carried.error(x), most) + self._carried.eps * size(value))
 
@@ -127,4 +143,4 @@ class Decisions:
 
 def largest(arrays: Iterable[Floats]) -> Floats:
     """Entry by entry, of those that are finite."""
-    return np.asarray(np.max([size(x) for x in arrays], axis=0))
+    return np.asarray(functools.reduce(np.maximum, map(size, arrays)))

@@ -1,5 +1,6 @@
 """A floating-point format, and the numbers in it."""
 
+import math
 from typing import Any, TypeAlias
 
 import mpmath
@@ -18,15 +19,15 @@ class Precision(Format):
     def round(self, x: ArrayLike) -> NDArray[np.float64]:
         """Round to the nearest number of the format, held in float64. Finite numbers stay finite."""
         x = np.asarray(x, dtype=np.float64)
-        finite = np.clip(x, -self.max, self.max)
+        finite = np.minimum(np.maximum(x, -self.max), self.max)
         spacing = self.spacing(finite)
         return np.where(np.isinf(x), x, np.rint(finite / spacing) * spacing)
 
     def spacing(self, x: ArrayLike) -> NDArray[np.float64]:
         """`ulp` for arrays."""
-        magnitude = np.fmin(np.fmax(np.abs(x, dtype=np.float64), self.tiny), self.max)
-        power_of_two = (magnitude.view(np.int64) & _EXPONENT_BITS).view(np.float64)
-        return np.asarray(self.eps * power_of_two)
+        power_of_two = (np.asarray(x, np.float64).view(np.int64) & _EXPONENT_BITS).view(np.float64)
+        largest = math.ldexp(0.5, math.frexp(self.max)[1])
+        return np.asarray(self.eps * np.minimum(np.maximum(power_of_two, self.tiny), largest))
 
     def normal(self, x: ArrayLike) -> NDArray[np.float64]:
         """Round, with 0 for a subnormal: some frameworks read one as 0, and would answer another question."""

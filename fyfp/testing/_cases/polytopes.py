@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.random import Generator
-from scipy.optimize import linear_sum_assignment
 
 from fyfp._core import Floats
 from fyfp.calculus._scaled import unscaled
@@ -47,7 +47,9 @@ def best_vertices(omega: Any, theta: Floats) -> Floats:
     base, length = unscaled(omega)[0], theta.shape[1]
     if isinstance(base, Birkhoff):
         side = math.isqrt(length)
-        matches = [linear_sum_assignment(row.reshape(side, side), maximize=True)[1] for row in theta]
+        matches = [
+            scipy.optimize.linear_sum_assignment(row.reshape(side, side), maximize=True)[1] for row in theta
+        ]
         return np.eye(side)[matches].reshape(theta.shape)
     ranks = theta.argsort(axis=1).argsort(axis=1) + 1.0
     if isinstance(base, Subsets):

@@ -1,5 +1,6 @@
 """Scores and labels for batches of any size, shaped to break code that goes through a row in blocks."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -20,6 +21,7 @@ MORE_REGIMES = {
 }
 
 
+@functools.lru_cache(64)
 def edges_of(k: int) -> Array:
     """For blocks of each power of two: both sides of the end of the first and of the start of the last."""
     blocks = 2 ** np.arange(k.bit_length())

@@ -75,20 +75,22 @@ def compare(got: Any, exact: Any, allowed: Any, precision: Precision) -> Measure
     """Exact answers and allowances may be float64 or mpf. NaN is infinitely wrong, and overflow is right."""
     with np.errstate(all="ignore"):
         got, exact, allowed = np.broadcast_arrays(got, exact, allowed)
-        overflows = np.isinf(got) & (np.sign(got) * exact + allowed >= precision.max)
-        error = np.where((got == exact) | overflows, 0.0, abs(got - exact))
-        error = np.where(error < np.inf, error, np.inf)
-        is_free = (error == 0) | (allowed == np.inf)
-        budgets = np.where(
-            is_free, 0.0, np.where(allowed > 0, error / np.where(allowed > 0, allowed, 1), np.inf)
-        )
-        nearest = exact.astype(np.float64)
-        ulps = np.where(
-            overflows & (allowed == np.inf) & (got != exact), np.inf, error / precision.spacing(nearest)
-        )
-        return Measurement(
-            ulps.astype(np.float64), budgets.astype(np.float64), nearest, allowed.astype(np.float64)
-        )
+        error, nearest = np.asarray(abs(got - exact)), np.asarray(exact, np.float64)
+        ulps = error / precision.spacing(nearest)
+        if not (error < np.inf).all():
+            overflows = np.isinf(got) & (np.sign(got) * exact + allowed >= precision.max)
+            error = np.where((got == exact) | overflows, 0.0, np.where(error < np.inf, error, np.inf))
+            is_merely_excused = overflows & (allowed == np.inf) & (got != exact)
+            ulps = np.where(is_merely_excused, np.inf, error / precision.spacing(nearest))
+        is_limited = (allowed > 0) & (allowed < np.inf)
+        if is_limited.all():
+            budgets = error / allowed
+        else:
+            is_free = (error == 0) | (allowed == np.inf)
+            budgets = np.where(
+                is_free, 0.0, np.where(is_limited, error / np.where(is_limited, allowed, 1), np.inf)
+            )
+        return Measurement(*(np.asarray(x, np.float64) for x in (ulps, budgets, nearest, allowed)))
 
 
 @dataclass(frozen=True)
@@ -192,9 +194,10 @@ class Comparison:
         return Arithmetic(self.standard.compute, careful, self.standard.in_products)
 
     def _is_tight(self, exact: Answers, allowed: Answers) -> bool:
+        excesses = {name: size(self.answers[name] - x) - allowed[name] / 4 for name, x in exact.items()}
         return self.is_thorough or any(
-            (size(self.answers[name] - x) > allowed[name] / 4 + self._format(name).spacing(x)).any()
-            for name, x in exact.items()
+            (excess > 0).any() and (excess > self._format(name).spacing(exact[name])).any()
+            for name, excess in excesses.items()
         )
 
     def _allowed(self, demand: str) -> Answers:
@@ -256,10 +259,8 @@ class Comparison:
     def _against(self, name: str, exact: Floats, method: Floats) -> Measurement:
         """The method's error is allowed, and one ulp for the last rounding."""
         precision = self._format(name)
-        allowed = (
-            np.nan_to_num(method, nan=np.inf, posinf=np.inf) + precision.spacing(exact) + self.standard.atol
-        )
-        allowed = np.where(np.isnan(exact), np.inf, allowed)
+        allowed = method + (precision.spacing(exact) + self.standard.atol)
+        allowed = np.where(np.isnan(allowed) | np.isnan(exact), np.inf, allowed)
         return compare(self.answers[name], exact, allowed, precision)
 
     def _against_rounded(self, name: str) -> Measurement:

@@ -98,7 +98,7 @@ class Run:
                 if errors.worst > 1 and demand not in self.obstacles:
                     self.obstacles[demand] = self.miss(id, comparison, quantity, demand, errors)
         for quantity, (demand, errors) in verdict.items():
-            if not errors._is_judged.any():
+            if not (is_judged := errors._is_judged).any():
                 self.tally.skipped(self.noun(quantity), problem.regime, _EXCUSED)
                 continue
             miss = functools.cache(functools.partial(self.miss, id, comparison, quantity, demand, errors))
@@ -108,7 +108,7 @@ class Run:
                 problem.regime,
                 functools.partial(self._describe, miss),
                 classes=problem.length("k"),
-                ulps=errors.ulps[errors._is_judged],
+                ulps=errors.ulps if is_judged.all() else errors.ulps[is_judged],
                 budgets=errors.budgets,
             )
 

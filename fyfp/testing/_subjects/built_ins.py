@@ -12,9 +12,9 @@ from fyfp._core import Array, Floats
 from fyfp.reference._frameworks.built_in import argument, arguments_of
 from fyfp.reference._graph import functions
 from fyfp.reference._graph.node import Node
-from fyfp.testing._budgets.arithmetic import Arithmetic, size
-from fyfp.testing._budgets.carried import Carried
-from fyfp.testing._budgets.precision import FLOAT64, Precision
+from fyfp.testing._budgets.arithmetic import size
+from fyfp.testing._budgets.carried import Estimates
+from fyfp.testing._budgets.precision import Precision
 from fyfp.testing._calling.example import defaults_of
 from fyfp.testing._cases.kinds import Role
 from fyfp.testing._cases.problem import Problem, Spec
@@ -250,7 +250,7 @@ class BuiltIn(OfGraph):
             return found
         halves = np.full(problem["input"].shape, 0.5)
         plain = problem.without("pos_weight").having(pos_weight=None, target=halves)
-        return np.maximum(found, size(Carried(Arithmetic(FLOAT64), ()).value(self.build(plain).value)))
+        return np.maximum(found, size(Estimates()(self.build(plain).value)))
 
     def check(self, problem: Problem) -> None:
         if np.isnan(self.value(problem)).any():

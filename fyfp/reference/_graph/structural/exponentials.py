@@ -4,7 +4,8 @@ On balls, they are measured from the best class, whose 1 stays out of the sum, s
 confident row.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ from scipy import special
 from fyfp._core import Array, Floats
 from fyfp._numerics.balls import Ball
 from fyfp._numerics.balls.arb import ArbBall
-from fyfp.reference._graph import answers
+from fyfp.reference._graph import answers, decisions
 from fyfp.reference._graph.evaluation import FINE_SUM
 from fyfp.reference._graph.limits import Extended
 from fyfp.reference._graph.node import Node, Operation, Real, ancestors, leaf, never
@@ -80,36 +81,58 @@ class _Exponentials:
         return parts
 
 
-def _softmax_errors(x: Floats, moved: Any, of: Any) -> tuple[Floats, Floats, Floats]:
-    """The softmax, the error of each exponent, and that of the logarithm of their sum."""
-    gaps = np.where(x > -np.inf, x - x.max(axis=-1, keepdims=True), -np.inf)
-    terms = np.exp(gaps)
-    p = terms / np.maximum(row_sums(terms), 1)
-    moves = moved + LIBRARY * of.eps * (1 + size(gaps))
-    log_sum = np.log(x.shape[-1])
-    return (
-        p,
-        moves,
-        row_sums(times(p, moves)) + of.summed(p) + LIBRARY * of.eps * log_sum * row_sums(p * (gaps < 0)),
-    )
+def _is_best(x: Node) -> Array:
+    """The class that a gradient measures the others from. Any would be right, so an estimate will do."""
+    if (lean := decisions.leaning.get()) and np.isfinite((rough := lean.estimate(x)).max(axis=-1)).all():
+        return np.asarray(np.arange(x.columns) == rough.argmax(axis=-1, keepdims=True))
+    return np.asarray(_Exponentials.of(x).is_best)
+
+
+def _gaps(x: Floats) -> Floats:
+    """Each score less the best of its row. A row of masks keeps them."""
+    top = np.maximum.reduce(x, axis=-1, keepdims=True)
+    return np.asarray(x - np.where(top > -np.inf, top, 0))
+
+
+def _plain_softmax(x: Floats) -> Floats:
+    terms = np.exp(_gaps(x))
+    return np.asarray(terms / row_sums(terms))
+
+
+def _plain_log_softmax(x: Floats) -> Floats:
+    gaps = _gaps(x)
+    return np.asarray(gaps - np.log(row_sums(np.exp(gaps))))
+
+
+def _softmax_errors(node: Node, x: Floats, moved: Any, of: Any) -> tuple[Floats, Floats]:
+    """The error of each exponent, and that of the logarithm of their sum."""
+    (scores,) = node.operands
+    if scores not in of.shared:
+        terms = np.exp(gaps := _gaps(x))
+        p = terms / np.maximum(row_sums(terms), 1)
+        moves = moved + LIBRARY * of.eps * (1 + size(gaps))
+        of_the_logarithm = LIBRARY * of.eps * math.log(x.shape[-1]) * row_sums(p * (gaps < 0))
+        of.shared[scores] = moves, row_sums(times(p, moves)) + of.summed(p) + of_the_logarithm
+    found: tuple[Floats, Floats] = of.shared[scores]
+    return found
 
 
 def _logsumexp_error(
     node: Node, y: Floats, values: Sequence[Floats], errors: Sequence[Any], of: Any
 ) -> Floats:
-    return np.asarray(_softmax_errors(values[0], errors[0], of)[2] + LIBRARY * of.eps * size(y))
+    return np.asarray(_softmax_errors(node, values[0], errors[0], of)[1] + LIBRARY * of.eps * size(y))
 
 
 def _log_softmax_error(
     node: Node, y: Floats, values: Sequence[Floats], errors: Sequence[Any], of: Any
 ) -> Floats:
-    _, moves, common = _softmax_errors(values[0], errors[0], of)
+    moves, common = _softmax_errors(node, values[0], errors[0], of)
     return np.asarray(moves + common + LIBRARY * of.eps * size(y))
 
 
 def _softmax_error(node: Node, y: Floats, values: Sequence[Floats], errors: Sequence[Any], of: Any) -> Floats:
-    _, moves, common = _softmax_errors(values[0], errors[0], of)
-    return np.asarray(times(y, moves + common + LIBRARY * of.eps) + of.floor)
+    moves, common = _softmax_errors(node, values[0], errors[0], of)
+    return np.asarray(times(y, moves + (common + LIBRARY * of.eps)) + of.floor)
 
 
 def _logsumexp(node: Node) -> Real:
@@ -142,7 +165,7 @@ _LACKING = replace(SUM, expansion=_lacking)
 
 def _pull_log_softmax(node: Node, _: int, g: Node) -> Node:
     """g - p·Σg. The best class gets what makes the row sum to 0."""
-    is_best, p = _Exponentials.of(node.operands[0]).is_best, softmax(node.operands[0])
+    is_best, p = _is_best(node.operands[0]), softmax(node.operands[0])
     own, others = total(where(is_best, g, 0)), total(where(is_best, 0, g))
     lacking = Node(_LACKING, [where(is_best, 0, p)], own.shape)
     return where(is_best, chain(own + others, lacking) - others, g - chain(own + others, p))
@@ -160,32 +183,26 @@ _CENTRED = Operation(
 
 def _pull_softmax(p: Node, _: int, g: Node) -> Node:
     """p·(g - ⟨p, g⟩), with g measured from the best class."""
-    is_best = _Exponentials.of(p.operands[0]).is_best
+    is_best = _is_best(p.operands[0])
     centred = Node(_CENTRED, [where(is_best, 0, g - total(where(is_best, g, 0))), g], p.shape)
     return chain(centred - total(chain(centred, p)), p)
 
 
-def _along_rows(function: Callable[..., Floats], **options: Any) -> Callable[[Floats], Floats]:
-    return lambda x: function(x, axis=-1, **options)
-
-
 _LOGSUMEXP = Operation(
     "logsumexp",
-    _along_rows(special.logsumexp, keepdims=True),
+    partial(special.logsumexp, axis=-1, keepdims=True),
     lambda node, i, g: chain(g, softmax(node.operands[0])),
     _logsumexp_error,
     expansion=_logsumexp,
 )
 _LOG_SOFTMAX = Operation(
     "log_softmax",
-    _along_rows(special.log_softmax),
+    _plain_log_softmax,
     _pull_log_softmax,
     _log_softmax_error,
     expansion=_log_softmax,
 )
-_SOFTMAX = Operation(
-    "softmax", _along_rows(special.softmax), _pull_softmax, _softmax_error, expansion=_softmax
-)
+_SOFTMAX = Operation("softmax", _plain_softmax, _pull_softmax, _softmax_error, expansion=_softmax)
 _FAMILY = _LOGSUMEXP, _LOG_SOFTMAX, _SOFTMAX
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from fyfp._core import Array, Floats
 from fyfp.reference._graph.node import Node, Operation, Real, as_node
 from fyfp.reference._graph.pointwise import size
-from fyfp.reference._graph.structural.moving import broadcast_to, moving
+from fyfp.reference._graph.structural.moving import as_large_as, broadcast_to, moving
 from fyfp.reference._graph.structural.sums import total
 
 _GROUP = 32  # Terms that fall on one place are added this many at a time.
@@ -54,15 +54,17 @@ def moved(move: Callable[..., Any], *sources: Real) -> Any:
 
 
 def _scatter(x: Floats, places: Array, shape: tuple[int, ...]) -> Array:
-    terms = np.broadcast_to(x, places.shape).ravel()
+    terms = as_large_as(x, places).ravel()
     return np.bincount(places.ravel() + 1, terms, math.prod(shape) + 1)[1:].reshape(shape)
 
 
 def _scatter_error(
     node: Node, _y: Floats, values: Sequence[Floats], errors: Sequence[Any], of: Any
 ) -> Floats:
-    counts, sizes = (_scatter(x, *node.data) for x in (np.ones(()), size(values[0])))
-    return np.asarray(_scatter(errors[0], *node.data) + of.eps / 2 * np.maximum(counts - 1, 0) * sizes)
+    """Each term is rounded once for each other one that falls on its place."""
+    places = node.data[0] + 1
+    others = np.bincount(places.ravel())[places] - 1
+    return _scatter(errors[0] + of.eps / 2 * others * size(values[0]), *node.data)
 
 
 def _scattered(node: Node) -> Node:

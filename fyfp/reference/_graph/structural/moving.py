@@ -14,9 +14,14 @@ def moving(name: str, plain: Callable[..., Any], pull: Callable[..., Real], **ex
     """An operation that only moves entries, and so their errors."""
 
     def error(node: Node, _y: Floats, values: Sequence[Floats], errors: Sequence[Any], _of: Any) -> Any:
-        return plain(*(np.broadcast_to(e, x.shape) for e, x in zip(errors, values, strict=True)), *node.data)
+        return plain(*map(as_large_as, errors, values), *node.data)
 
-    return Operation(name, plain, pull, error, **exact)
+    return Operation(name, plain, pull, error, only_moves=True, **exact)
+
+
+def as_large_as(error: Any, value: Floats) -> Floats:
+    """An error may be one number for all the entries."""
+    return np.asarray(error if np.shape(error) == value.shape else np.broadcast_to(error, value.shape))
 
 
 _WHERE = Operation(
@@ -24,6 +29,7 @@ _WHERE = Operation(
     np.where,
     lambda node, i, g: where(node.operands[0].array, *((g, 0) if i == 1 else (0, g))),
     lambda node, y, values, errors, of: np.where(values[0], *errors[1:]),
+    only_moves=True,
 )
 
 

@@ -9,20 +9,20 @@ import numpy as np
 from fyfp._core import Floats
 from fyfp.reference._graph.node import Node, Operation, Real, as_node
 from fyfp.reference._graph.pointwise import LIBRARY, chain, size
-from fyfp.reference._graph.structural.moving import broadcast_to, reshape, transpose
+from fyfp.reference._graph.structural.moving import as_large_as, broadcast_to, reshape, transpose
+
+_LARGEST = np.finfo(np.float64).max  # It stands for an infinite error, so that a factor of 0 keeps it out.
 
 
 def row_sums(x: Floats) -> Floats:
-    return np.asarray(x.sum(axis=-1, keepdims=True))
+    return np.asarray(np.add.reduce(x, axis=-1, keepdims=True))
 
 
 SUM = Operation(
     "sum",
     row_sums,
     lambda node, i, g: broadcast_to(g, node.operands[0].shape),
-    lambda node, y, values, errors, of: (
-        row_sums(errors[0] + np.zeros(values[0].shape)) + of.summed(values[0])
-    ),
+    lambda node, y, values, errors, of: row_sums(as_large_as(errors[0], values[0])) + of.summed(values[0]),
 )
 
 
@@ -54,7 +54,7 @@ def _product_error(
     node: Node, _y: Floats, values: Sequence[Floats], errors: Sequence[Any], of: Any
 ) -> Floats:
     (a, b), length = map(size, values), values[0].shape[-1]
-    a_error, b_error = (np.nan_to_num(e + np.zeros(x.shape)) for e, x in zip(errors, values, strict=True))
+    a_error, b_error = (np.minimum(e, _LARGEST) for e in map(as_large_as, errors, values))
     own = of.in_products + of.eps * (LIBRARY + 2 * math.sqrt(length))
     return np.asarray((a_error + own * a) @ b + a @ b_error + length * of.floor)
 

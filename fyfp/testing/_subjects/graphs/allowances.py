@@ -14,7 +14,7 @@ from fyfp._core import Floats
 from fyfp.reference._graph import answers
 from fyfp.reference._graph.node import Node, leaf
 from fyfp.testing._budgets.arithmetic import STEP, Arithmetic, size
-from fyfp.testing._budgets.carried import Carried, Decisions, largest, substituted
+from fyfp.testing._budgets.carried import Decisions, Estimates, largest, substituted
 from fyfp.testing._budgets.precision import FLOAT64
 from fyfp.testing._cases.kinds import aligned
 from fyfp.testing._cases.problem import Problem
@@ -39,6 +39,11 @@ _SPANS: dict[str, Callable[[Node], Node]] = {
 }
 _PER_PROBABILITY = 2.0**12  # A term up to this many times a probability is taken to have it as a factor.
 _HEADROOM = 2.0**-23  # An answer within this factor of the largest number may have a sum that overflows.
+
+
+def _probabilities(scores: Floats, axis: int) -> Floats:
+    """A row of masks has none."""
+    return np.asarray(np.fmax(special.softmax(scores, axis), 0.0))
 
 
 class OfGraph(WithTruth):
@@ -103,6 +108,9 @@ class OfGraph(WithTruth):
         carried, truths, found = self._carried(problem, of), self.graph(problem).truths, {}
         for name, node in zip(exact, self.nodes(problem, list(exact)), strict=True):
             value, error = carried.value(node), carried.error(node)
+            if value is exact[name]:
+                found[name] = error
+                continue
             room = max(_ASTRAY, FLOAT64.eps / of.compute.eps) * error + truths.get(name, (0.0, 0.0))[1]
             is_sound = (value == exact[name]) | (abs(value - exact[name]) <= room + FLOAT64.spacing(value))
             found[name] = np.where(is_sound, error, np.inf)
@@ -139,8 +147,8 @@ class OfGraph(WithTruth):
         x, axis = problem[name], role.class_axis
         from_left = np.maximum.accumulate(x, axis)
         from_right = np.flip(np.maximum.accumulate(np.flip(x, axis), axis), axis)
-        p, is_running = np.nan_to_num(special.softmax(x, axis)), x >= np.minimum(from_left, from_right)
-        peaks = p * np.where(is_running, max(x.shape[axis], _BLOCK_MASS), _BLOCK_MASS)
+        peaks = _probabilities(x, axis) * _BLOCK_MASS
+        peaks[x >= np.minimum(from_left, from_right)] *= max(x.shape[axis] / _BLOCK_MASS, 1)
         for other, over in self.labels(problem).items():
             is_label = problem[other][..., None] == np.arange(problem.length(over))
             if (found := aligned(is_label, problem.axes[other] + over, role.axes)) is not None:
@@ -172,7 +180,7 @@ class OfGraph(WithTruth):
         found = {name: of.compute.eps * self._cancelled(problem, name) for name in exact}
         for argument in (name for name in graph.inputs if name in roles and roles[name].kind in _SPANS):
             moved = substituted(nodes, {graph.inputs[argument]: _SPANS[roles[argument].kind]})
-            values = map(Carried(of, ()).value, moved)
+            values = map(Estimates(), moved)
             for name, value in zip(exact, values, strict=True):
                 found[name] = np.maximum(found[name], of.compute.eps * size(value - exact[name]))
         return found
@@ -195,8 +203,9 @@ class OfGraph(WithTruth):
                 growth = (
                     np.expand_dims(growth, axis) if is_by_row and growth.ndim else growth.max(initial=0.0)
                 )
-                p = np.nan_to_num(special.softmax(scores, axis))
-                return self.scale(problem, name).top * np.maximum(growth, height) * p
+                return (
+                    self.scale(problem, name).top * np.maximum(growth, height) * _probabilities(scores, axis)
+                )
             if self.shape(problem, "value") != scores.shape:
                 found = np.maximum(
                     found, usual.typical * (height.squeeze(axis) if is_by_row else height.max())
@@ -207,6 +216,7 @@ class OfGraph(WithTruth):
         """How far a rounding moves each input, with its sign, and whether it can only move towards 0."""
         graph, found = self.graph(problem), {}
         names, kinds = {node: name for name, node in graph.inputs.items()}, self._movable(problem, graph)
+        kinds |= {graph.upstream: "real"} if graph.upstream is not None else {}
         for node, kind in kinds.items():
             x = np.asarray(node.array, np.float64)
             if kind == "scores" and of.careful and node.shape == problem[names[node]].shape:

@@ -50,6 +50,9 @@ class WithCases(Subject):
     def kind(self, problem: Problem, name: str) -> str:
         return self.roles_of(problem)[name].kind
 
+    def of_kind(self, problem: Problem, *kinds: str) -> list[str]:
+        return [name for name, role in self.roles_of(problem).items() if role.kind in kinds]
+
     def labels(self, problem: Problem) -> dict[str, str]:
         return {name: role.over for name, role in self.roles_of(problem).items() if role.kind == "indices"}
 

@@ -18,7 +18,8 @@ class Graph:
     parts: tuple[int, ...] = ()
     upstream: Node | None = None
     decisions: Decisions = field(default_factory=Decisions)
+    rough_value: Floats | None = None
     nodes: dict[str, Node] = field(default_factory=dict)  # By quantity.
     truths: dict[str, tuple[Floats, float]] = field(default_factory=dict)  # Each with how far off it may be.
     carried: dict[Arithmetic, Carried] = field(default_factory=dict)
-    ordinary: dict[str, tuple[Problem, "Graph", Carried]] = field(default_factory=dict)  # Of the same shapes.
+    ordinary: dict[str, tuple[Problem, "Graph"]] = field(default_factory=dict)  # Of the same shapes.

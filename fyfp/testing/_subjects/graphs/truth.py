@@ -124,23 +124,33 @@ class WithTruth(WithCases):
     def estimated(
         self, problem: Problem, quantities: Sequence[str], of: Arithmetic
     ) -> tuple[Answers, Answers] | None:
-        """The graph in float64, whose error is that of `of` scaled down."""
+        """The graph in float64, and its error. Where that of `of` is small, it is that scaled down."""
         if of.compute.bits > 32:
             return None
-        carried, share = self._carried(problem, of), FLOAT64.eps / of.compute.eps
         nodes = dict(zip(quantities, self.nodes(problem, quantities), strict=True))
         with np.errstate(all="ignore"):
-            values = {name: carried.value(node) for name, node in nodes.items()}
+            values = {name: self.graph(problem).decisions.estimate(node) for name, node in nodes.items()}
             if not all(np.isfinite(x).all() for x in values.values()):
                 return None
-            return values, {name: share * carried.error(node) for name, node in nodes.items()}
+            carried, share = self._carried(problem, of), FLOAT64.eps / of.compute.eps
+            doubts = {name: share * carried.error(node) for name, node in nodes.items()}
+            if any(
+                doubts[name].max(initial=0.0) > share * size(x).max(initial=0.0) for name, x in values.items()
+            ):
+                # What underflows or overflows in `of` need not do so in float64.
+                carried = self._carried(problem, Arithmetic(FLOAT64))
+                doubts = {name: carried.error(node) for name, node in nodes.items()}
+        return values, doubts
 
     def value(self, problem: Problem) -> Floats:
         """Roughly. It tells whether the value is finite, and how large."""
-        quick = self.estimated(problem, ["value"], Arithmetic(FLOAT32)) if self.precision.bits <= 32 else None
-        if quick and (quick[1]["value"] <= 1e-3 * (1 + abs(quick[0]["value"]))).all():
-            return quick[0]["value"]
-        return self.exact(problem, ["value"])["value"]
+        graph = self.graph(problem)
+        if graph.rough_value is None:
+            is_narrow = self.precision.bits <= 32
+            quick = self.estimated(problem, ["value"], Arithmetic(FLOAT32)) if is_narrow else None
+            is_near = quick and (quick[1]["value"] <= 1e-3 * (1 + abs(quick[0]["value"]))).all()
+            graph.rough_value = (quick[0] if quick and is_near else self.exact(problem, ["value"]))["value"]
+        return graph.rough_value
 
     def rounded(self, problem: Problem, quantity: str, dtype: str) -> Floats:
         (node,) = self.nodes(problem, [quantity])
@@ -174,14 +184,14 @@ class WithTruth(WithCases):
             return []
         return [spec._replace(lengths=problem.lengths | {axis: self.fitted(axis, _SHORT) for axis in short})]
 
-    def _ordinary_graph(self, problem: Problem, spec: Spec) -> tuple[Problem, Graph, Carried]:
+    def _ordinary_graph(self, problem: Problem, spec: Spec) -> tuple[Problem, Graph]:
         roles, rng = self._roles_for(spec), np.random.default_rng(0)
         arrays = Draw(roles, spec.lengths, self.precision, rng).arrays()
         scalars = {name: x for name, x in spec.options.items() if name not in roles}
         pattern = rng.choice([-1.0, 1.0], 101) * rng.uniform(0.5, 1, 101)
         plain = self._posed("ordinary", roles, arrays, scalars).having(upstream=pattern, direction=pattern)
         plain = replace(plain, form=problem.form)
-        return plain, self._watched(plain, Decisions()), Carried(Arithmetic(FLOAT64), ())
+        return plain, self._watched(plain, Decisions())
 
     def _scale_of(self, problem: Problem, spec: Spec, quantity: str) -> Scale:
         key = repr((spec, self.fixed, problem.form, quantity, self.graph(problem).parts))
@@ -194,9 +204,9 @@ class WithTruth(WithCases):
         try:
             if key not in known:
                 known[key] = self._ordinary_graph(problem, spec)
-            plain, graph, carried = known[key]
+            plain, graph = known[key]
             with np.errstate(all="ignore"):
-                x = size(carried.value(self.nodes(plain, [quantity], graph)[0]))
+                x = size(graph.decisions.estimate(self.nodes(plain, [quantity], graph)[0]))
         except NoTruthError:
             return Scale(0.0, 0.0)
         pieces = np.split(x, np.cumsum(graph.parts)[:-1]) if quantity == "value" and graph.parts else [x]
@@ -210,12 +220,13 @@ class WithTruth(WithCases):
         """The inputs that rounding may move, with their kinds. A label, a count or a mask is exact."""
         roles = self.roles_of(problem)
         found = {node: roles[name].kind if name in roles else "real" for name, node in graph.inputs.items()}
-        found |= {graph.upstream: "real"} if graph.upstream is not None else {}
         return {node: kind for node, kind in found.items() if kind in CONTINUOUS}
 
     def _carried(self, problem: Problem, of: Arithmetic) -> Carried:
         graph = self.graph(problem)
         practical = Arithmetic(of.compute, in_products=of.in_products)
         if practical not in graph.carried:
-            graph.carried[practical] = Carried(practical, self._movable(problem, graph))
+            graph.carried[practical] = Carried(
+                practical, self._movable(problem, graph), graph.decisions.estimate
+            )
         return graph.carried[practical]
