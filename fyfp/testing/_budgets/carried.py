@@ -1,7 +1,7 @@
 """What a graph says of floating point: the error that it carries, and the decisions that this could tip."""
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,41 @@ from fyfp.reference._graph.node import Node, ancestors
 from fyfp.testing._budgets.arithmetic import STEP, Arithmetic, size
 
 _NEAR = 1e-3  # Of the numbers involved. Rounding tips no decision that is clearer than this.
+_MOST_KEPT = 2**20  # Entries. For memory, what is known of a larger node is worked out again if need be.
+
+
+def _in_turn(node: Node, *tables: dict[Node, Any]) -> Iterator[Node]:
+    """The node and those behind it that the first table lacks. The tables drop large ones after their use."""
+    order = list(ancestors(node, known=tables[0]))
+    large = {each for each in order if each.size > _MOST_KEPT}
+    last_use = {x: each for each in order for x in each.operands if x in large} if large else {}
+    for each in order:
+        yield each
+        for operand in each.operands if large else ():
+            for table in tables if last_use.get(operand) is each else ():
+                table.pop(operand, None)
 
 
 class Estimates:
-    """Each node's value in float64, worked out when it is first asked for."""
+    """Each node's value in float64, worked out when it is asked for."""
 
     def __init__(self) -> None:
         self.known: dict[Node, Any] = {}
 
     def __call__(self, node: Node) -> Floats:
-        for each in ancestors(node, known=self.known) if node not in self.known else ():
-            self.known[each] = self._value_of(each)
-        return np.asarray(self.known[node], np.float64)
+        return np.asarray(self._found(node), np.float64)
+
+    def of_operands(self, node: Node) -> list[Any]:
+        """All are floats, but for the condition of a choice."""
+        is_choice = node.operation is not None and node.operation.name == "where"
+        return list(map(self._found if is_choice else self, node.operands))
+
+    def _found(self, node: Node) -> Any:
+        if node not in self.known:
+            is_next = all(operand in self.known for operand in node.operands)
+            for each in (node,) if is_next else _in_turn(node, self.known):
+                self.known[each] = self._value_of(each)
+        return self.known[node]
 
     def _value_of(self, node: Node) -> Any:
         if node.operation is None:
@@ -30,12 +53,6 @@ class Estimates:
             return given if given.dtype == bool else given.astype(np.float64, copy=False)
         value = np.asarray(node.operation.plain(*self.of_operands(node), *node.data), np.float64)
         return value if value.shape == node.shape else np.broadcast_to(value, node.shape)
-
-    def of_operands(self, node: Node) -> list[Any]:
-        """All are floats, but for the condition of a choice."""
-        values = [self.known[operand] for operand in node.operands]
-        is_choice = node.operation is not None and node.operation.name == "where"
-        return values if is_choice else [x if x.dtype != bool else x * 1.0 for x in values]
 
 
 class Carried:
@@ -60,24 +77,23 @@ class Carried:
     def error(self, node: Node) -> Floats:
         """It is infinite where it cannot be told, as where float64 overflows too."""
         if node not in self._errors:
-            self.value(node)
-            for each in ancestors(node, known=self._errors):
+            for each in _in_turn(node, self._errors, self.value.known):
                 self._errors[each] = self._error_of(each) if each.operation else self._error_of_given(each)
         return np.broadcast_to(self._errors[node], node.shape)
 
     def _error_of_given(self, node: Node) -> Any:
-        value = self.value.known[node]
+        given = np.asarray(node.array)
         if node in self._movable:
-            return self._of.r * size(value)
-        is_whole = np.asarray(node.array).dtype.kind != "f" or not np.count_nonzero(value != np.rint(value))
-        return 0.0 if is_whole else self.eps * size(value)
+            return self._of.r * size(given)
+        is_whole = given.dtype.kind != "f" or not np.count_nonzero(given != np.rint(given))
+        return 0.0 if is_whole else self.eps * size(given)
 
     def _error_of(self, node: Node) -> Any:
         assert node.operation
         if node.operation.name == "matmul":
             self.longest = max(self.longest, self.in_products + self.eps * np.sqrt(node.operands[0].columns))
         values, errors = self.value.of_operands(node), [self._errors[x] for x in node.operands]
-        error = node.operation.error(node, self.value.known[node], values, errors, self)
+        error = node.operation.error(node, self.value(node), values, errors, self)
         if node.operation.only_moves or not np.count_nonzero(is_unknown := np.isnan(error)):
             return error
         return np.where(is_unknown, np.inf, error)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fyfp
+from fyfp.testing._budgets.arithmetic import Arithmetic
 from fyfp.testing._budgets.budget import Budget
 from fyfp.testing._budgets.precision import FLOAT32, FLOAT64
 from fyfp.testing._budgets.truth import Truth, twin
@@ -126,3 +127,20 @@ def test_budgets_are_those_of_the_reference_cases(shared, file):
         if case["regularizer"] != "burg" and (case["alpha"] or 1) <= 2:
             assert value >= 0.99 * case["value_tol"], case
             assert (grad >= 0.99 * np.array(case["grad_tol"])).all(), case
+
+
+@pytest.mark.parametrize(
+    ("terms", "roundings"),
+    [
+        ([1.0] * 100, 100),  # Equal terms err the same way.
+        (1.05 ** np.arange(100), 4 * 10),  # The errors of different ones add in quadrature.
+        ([1.0] * 3 + [2.0] * 4 + list(1.05 ** np.arange(20, 95)), 4 * 10),
+        ([1.0] + [2.0**-26] * 100, 1 + 25),  # A term below half an ulp costs only itself.
+        ([1.0, -np.inf, 0.0, 2.0], 2),
+    ],
+)
+def test_the_roundings_of_a_sum_are_counted(terms, roundings):
+    rows = np.array([terms, np.zeros(len(terms)), terms[::-1]])
+    half_ulps = np.where(np.isfinite(rows), rows, 0).sum(axis=1) * 2.0**-24
+    expected = half_ulps * (roundings + np.log2(len(terms)))
+    np.testing.assert_allclose(Arithmetic(FLOAT32).summed(rows)[:, 0], expected, 1e-5)

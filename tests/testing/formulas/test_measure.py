@@ -1,11 +1,15 @@
 """`measure` and `assert_close` with a formula, on the caller's own arrays."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import special
 
 from fyfp import reference
+from fyfp.reference._graph.structural import sums
 from fyfp.testing import assert_close, measure
+from fyfp.testing._budgets import carried
 
 RNG = np.random.default_rng(0)
 SCORES, TEACHER = RNG.normal(0, 2, (2, 2, 3, 9)).astype(np.float32)
@@ -144,3 +148,31 @@ def test_a_name_takes_batch_time_and_vocabulary(name, reduction):
     gradient = function.vjp(np.ones_like(value), *arrays, **options, dtype="float32")["input"]
     assert tells(value, name, *arrays, **options)
     assert tells(gradient, name, *arrays, wrt="input", **options)
+
+
+def test_a_large_call_that_forgets_its_steps_gets_the_same_allowances(monkeypatch):
+    def entropy(logits):
+        return -(special.softmax(logits, -1) * special.log_softmax(logits, -1)).sum(-1)
+
+    gradient = reference.entropy.vjp(np.ones((2, 3)), SCORES, reduction="none", dtype="float32")["input"]
+    whole = measure(gradient, entropy, SCORES, wrt="logits")
+    monkeypatch.setattr(carried, "_MOST_KEPT", 4)
+    monkeypatch.setattr(sums, "_BLOCK", 36)
+    np.testing.assert_allclose(measure(gradient, entropy, SCORES, wrt="logits").allowed, whole.allowed, 1e-12)
+    assert tells(gradient, entropy, SCORES, wrt="logits")
+
+
+def test_the_memory_of_a_large_call_does_not_grow_with_the_formula():
+    def steps(x):
+        for _ in range(20):
+            x = 0.5 * x + 1
+        return x
+
+    x = RNG.normal(size=(1025, 1024)).astype(np.float32)
+    actual = steps(x)
+    tracemalloc.start()
+    try:
+        assert measure(actual, steps, x)
+        assert tracemalloc.get_traced_memory()[1] < 150 * x.size  # To keep its 40 steps would take 640.
+    finally:
+        tracemalloc.stop()

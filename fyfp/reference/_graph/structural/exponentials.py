@@ -25,7 +25,7 @@ from fyfp.reference._graph.pointwise import LIBRARY, bounded, chain, size, times
 from fyfp.reference._graph.regions import is_small, matrix_of
 from fyfp.reference._graph.structural.indexing import take
 from fyfp.reference._graph.structural.moving import where
-from fyfp.reference._graph.structural.sums import SUM, row_sums, total
+from fyfp.reference._graph.structural.sums import SUM, by_rows, row_sums, total
 from fyfp.reference._power_sums import LONG, exponential_sum
 
 
@@ -104,35 +104,41 @@ def _plain_log_softmax(x: Floats) -> Floats:
     return np.asarray(gaps - np.log(row_sums(np.exp(gaps))))
 
 
-def _softmax_errors(node: Node, x: Floats, moved: Any, of: Any) -> tuple[Floats, Floats]:
-    """The error of each exponent, and that of the logarithm of their sum."""
-    (scores,) = node.operands
-    if scores not in of.shared:
-        terms = np.exp(gaps := _gaps(x))
-        p = terms / np.maximum(row_sums(terms), 1)
-        moves = moved + LIBRARY * of.eps * (1 + size(gaps))
-        of_the_logarithm = LIBRARY * of.eps * math.log(x.shape[-1]) * row_sums(p * (gaps < 0))
-        of.shared[scores] = moves, row_sums(times(p, moves)) + of.summed(p) + of_the_logarithm
-    found: tuple[Floats, Floats] = of.shared[scores]
-    return found
+def _moves(gaps: Floats, moved: Any, of: Any) -> Floats:
+    """The error of each exponent."""
+    return np.asarray(moved + LIBRARY * of.eps * (1 + size(gaps)))
+
+
+@by_rows
+def _error_of_the_log_sum(x: Floats, moved: Floats, of: Any) -> Floats:
+    terms = np.exp(gaps := _gaps(x))
+    p = terms / np.maximum(row_sums(terms), 1)
+    of_the_logarithm = LIBRARY * of.eps * math.log(x.shape[-1]) * row_sums(p * (gaps < 0))
+    return np.asarray(row_sums(times(p, _moves(gaps, moved, of))) + of.summed(p) + of_the_logarithm)
+
+
+def _common_error(node: Node, y: Floats, values: Sequence[Floats], errors: Sequence[Any], of: Any) -> Floats:
+    """That of log Σ exp of the gaps, which all three functions of the same scores have."""
+    if (scores := node.operands[0]) not in of.shared:
+        of.shared[scores] = _error_of_the_log_sum(node, y, values, errors, of)
+    return np.asarray(of.shared[scores])
 
 
 def _logsumexp_error(
     node: Node, y: Floats, values: Sequence[Floats], errors: Sequence[Any], of: Any
 ) -> Floats:
-    return np.asarray(_softmax_errors(node, values[0], errors[0], of)[1] + LIBRARY * of.eps * size(y))
+    return np.asarray(_common_error(node, y, values, errors, of) + LIBRARY * of.eps * size(y))
 
 
 def _log_softmax_error(
     node: Node, y: Floats, values: Sequence[Floats], errors: Sequence[Any], of: Any
 ) -> Floats:
-    moves, common = _softmax_errors(node, values[0], errors[0], of)
-    return np.asarray(moves + common + LIBRARY * of.eps * size(y))
+    return np.asarray(_moves(_gaps(values[0]), errors[0], of) + _logsumexp_error(node, y, values, errors, of))
 
 
 def _softmax_error(node: Node, y: Floats, values: Sequence[Floats], errors: Sequence[Any], of: Any) -> Floats:
-    moves, common = _softmax_errors(node, values[0], errors[0], of)
-    return np.asarray(times(y, moves + (common + LIBRARY * of.eps)) + of.floor)
+    common = _common_error(node, y, values, errors, of) + LIBRARY * of.eps
+    return np.asarray(times(y, _moves(_gaps(values[0]), errors[0], of) + common) + of.floor)
 
 
 def _logsumexp(node: Node) -> Real:

@@ -11,6 +11,7 @@ from fyfp.reference._graph.node import Node, Operation, Real, as_node
 from fyfp.reference._graph.pointwise import LIBRARY, chain, size
 from fyfp.reference._graph.structural.moving import as_large_as, broadcast_to, reshape, transpose
 
+_BLOCK = 2**16  # Entries. The temporaries of so many stay in the processor's cache.
 _LARGEST = np.finfo(np.float64).max  # It stands for an infinite error, so that a factor of 0 keeps it out.
 
 
@@ -18,11 +19,27 @@ def row_sums(x: Floats) -> Floats:
     return np.asarray(np.add.reduce(x, axis=-1, keepdims=True))
 
 
+def by_rows(error_of: Callable[[Floats, Floats, Any], Floats]) -> Callable[..., Floats]:
+    """An error for each row, from an operand's values and errors, worked out a few rows at a time."""
+
+    def error(node: Node, _y: Floats, values: Sequence[Floats], errors: Sequence[Any], of: Any) -> Floats:
+        x, moved = values[0], as_large_as(errors[0], values[0])
+        if x.size <= _BLOCK:
+            return error_of(x, moved, of)
+        x, moved = (each.reshape(-1, x.shape[-1]) for each in (x, moved))
+        step = max(_BLOCK // x.shape[-1], 1)
+        blocks = (slice(start, start + step) for start in range(0, len(x), step))
+        found = np.concatenate([error_of(x[rows], moved[rows], of) for rows in blocks])
+        return found.reshape(*node.shape[:-1], 1)
+
+    return error
+
+
 SUM = Operation(
     "sum",
     row_sums,
     lambda node, i, g: broadcast_to(g, node.operands[0].shape),
-    lambda node, y, values, errors, of: row_sums(as_large_as(errors[0], values[0])) + of.summed(values[0]),
+    by_rows(lambda x, moved, of: row_sums(moved) + of.summed(x)),
 )
 
 

@@ -129,11 +129,11 @@ class WithTruth(WithCases):
             return None
         nodes = dict(zip(quantities, self.nodes(problem, quantities), strict=True))
         with np.errstate(all="ignore"):
-            values = {name: self.graph(problem).decisions.estimate(node) for name, node in nodes.items()}
-            if not all(np.isfinite(x).all() for x in values.values()):
-                return None
             carried, share = self._carried(problem, of), FLOAT64.eps / of.compute.eps
             doubts = {name: share * carried.error(node) for name, node in nodes.items()}
+            values = {name: carried.value(node) for name, node in nodes.items()}
+            if not all(np.isfinite(x).all() for x in values.values()):
+                return None
             if any(
                 doubts[name].max(initial=0.0) > share * size(x).max(initial=0.0) for name, x in values.items()
             ):
