@@ -173,7 +173,8 @@ class Trial(Run):
         shown, needs = cause.shown, cause.triggers.needs
         if shown.errors is None or self._is_spoiled or not cause.is_steady:
             return super().advice(cause)
-        if self.subject.template and shown.quantity != "value" and not (np.any(shown.got) or needs):
+        is_ever_nonzero = any(np.any(miss.got) for miss in (shown, *cause.misses))
+        if self.subject.template and shown.quantity != "value" and not (is_ever_nonzero or needs):
             return (
                 f"Look for a detach or a stop_gradient. If {shown.quantity} is meant to have no gradient, "
                 "name those that have one with wrt=."

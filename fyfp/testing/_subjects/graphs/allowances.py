@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -233,21 +233,33 @@ class OfGraph(WithTruth):
 
     def _moves(self, problem: Problem, exact: Answers, of: Arithmetic) -> Answers:
         """How far the exact answers move when the inputs move by a rounding."""
-        rng, nodes = np.random.default_rng(0), self.nodes(problem, list(exact))
-        reaches = self._reaches(problem, of)
-        found = {name: np.zeros(node.shape) for name, node in zip(exact, nodes, strict=True)}
+        nodes, found = (
+            self.nodes(problem, list(exact)),
+            {name: np.zeros(x.shape) for name, x in exact.items()},
+        )
+        usual = {name: 0.0 if of.careful else self.scale(problem, name).top for name in exact}
+        slacks = {name: of.compute.eps * (size(x) + usual[name]) + of.floor for name, x in exact.items()}
+        estimates, doubts = self.estimated(problem, list(exact), of) or ({}, {})
+        for changes in self._probes(problem, of):
+            estimate = Estimates()
+            for name, node, moved in zip(exact, nodes, substituted(nodes, changes), strict=True):
+                with contextlib.suppress(NoTruthError), self._working(None):
+                    if name in doubts and (doubts[name] <= slacks[name] / 4).all():
+                        move = estimate(moved) - estimates[name]
+                    else:
+                        move = answers.approximate(moved - node, slacks[name])
+                    found[name] = largest([found[name], move])
+        return found
+
+    def _probes(self, problem: Problem, of: Arithmetic) -> Iterator[dict[Node, Callable[[Node], Node]]]:
+        rng, reaches = np.random.default_rng(0), self._reaches(problem, of)
         for by_rows in [False] * _PROBES_OF_ENTRIES + [True] * _PROBES_OF_ROWS:
-            changes = {}
+            changes: dict[Node, Callable[[Node], Node]] = {}
             for node, (reach, only_down) in reaches.items():
                 shape = (*node.shape[:-1], 1)[: node.ndim] if by_rows else node.shape
                 signs = -1.0 if only_down else rng.choice([-1.0, 1.0], shape)
                 changes[node] = functools.partial(np.add, leaf(reach * signs * rng.uniform(0.25, 2, shape)))
-            for name, node, moved in zip(exact, nodes, substituted(nodes, changes), strict=True):
-                usual = 0.0 if of.careful else self.scale(problem, name).top
-                slack = of.compute.eps * (size(exact[name]) + usual) + of.floor
-                with contextlib.suppress(NoTruthError), self._working(None):
-                    found[name] = largest([found[name], answers.approximate(moved - node, slack)])
-        return found
+            yield changes
 
     def jumps(self, problem: Problem, exact: Answers, of: Arithmetic) -> Answers:
         """How far the answers are from those on the other side of a kink or a tie that is within rounding."""
