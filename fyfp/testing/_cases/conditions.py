@@ -1,5 +1,6 @@
 """What sets a problem apart from a plain one: each condition, its words, and how to remove it."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -33,6 +34,7 @@ REGIME_PHRASES = {
     "padding": "on extreme numbers under a mask or an ignored label",
     "unnormalised": "where the target does not sum to 1",
 }
+_OF_SCORES = ("edges", "trained", "monotone")  # A formula that has none gets ordinary numbers in these.
 LARGE = 20.0  # No ordinary number is beyond this.
 _MODERATE = 4.0
 UPSTREAM_KEYS = frozenset({"upstream", "uneven", "scaled", "negative", "zero"})
@@ -130,11 +132,27 @@ def _of_the_options(plan: Plan, problem: Problem) -> Iterator[Condition]:
 
 def _of_the_numbers(plan: Plan, problem: Problem) -> Iterator[Condition]:
     subject = plan.subject
-    if problem.regime != "ordinary":
+    has_no_scores = subject.template and not subject.of_kind(problem, "scores", "log_probabilities")
+    if problem.regime != "ordinary" and not (has_no_scores and problem.regime in _OF_SCORES):
         yield Condition("regime", "numbers", "", lambda: _ordinary(plan, problem), problem.regime)
     for name in subject.arguments:
         if problem[name].size and name not in subject.labels(problem):
             yield from _of_an_array(plan, problem, name)
+    if subject.template:
+        yield from _of_pairs(problem, subject.of_kind(problem, *CONTINUOUS))
+
+
+def _of_pairs(problem: Problem, names: Iterable[str]) -> Iterator[Condition]:
+    """Two arguments have the same row, or the same entry if they have one axis. Zeros are not counted."""
+
+    def apart(name: str) -> Callable[[], list[Problem]]:
+        return lambda: [problem.having(**{name: 0.75 * np.flip(problem[name])})]
+
+    for a, b in itertools.combinations(names, 2):
+        if problem.axes[a] == problem.axes[b] and problem[a].size:
+            x, y = (problem[name][..., None] if problem[a].ndim < 2 else problem[name] for name in (a, b))
+            if ((x == y).all(-1) & x.any(-1)).any():
+                yield Condition(f"{a}={b}", "numbers", f"where {a} equals {b}", apart(b), None, ("regime",))
 
 
 def _of_an_array(plan: Plan, problem: Problem, name: str) -> Iterator[Condition]:
@@ -155,6 +173,14 @@ def _of_an_array(plan: Plan, problem: Problem, name: str) -> Iterator[Condition]
     if kind == "mask" and not x.all():
         ones = np.ones_like(x)
         yield condition(f"off {name}", f"where {name} is off", lambda: ones)
+        if x.ndim and not (has_one := x.any(-1, keepdims=True)).all():
+            phrase = f"where {'a whole row' if x.ndim > 1 else 'all'} of {name} is off"
+            begun = np.where(has_one | (np.arange(x.shape[-1]) > 0), x, ones)
+            yield condition(f"empty {name}", phrase, lambda: begun, f"off {name}", "regime")
+    if kind == "cosines" and (abs(x) == 1).any():
+        yield condition(
+            f"end {name}", f"where an entry of {name} is ±1", lambda: x.clip(-0.75, 0.75), "regime"
+        )
     if kind in ("probabilities", "unit", "positive") and "corners" not in plan.targets:
         noun = "a target" if name == "target" else f"an entry of {name}"
         if (x == 0).any():

@@ -19,6 +19,8 @@ KINDS = {
     "positive": "positive numbers",
     "counts": "counts",
     "unit": "numbers in the unit interval",
+    "cosines": "numbers from -1 to 1",
+    "boxes": "the corners of boxes",
     "real": "plain reals",
     "weights": "weights",
     "binary": "zeros and ones",
@@ -28,7 +30,9 @@ KINDS = {
 }
 OVER_CLASSES = ("scores", "probabilities", "log_probabilities", "one_hot")
 UNBOUNDED = ("scores", "logits", "real")
-CONTINUOUS = (*UNBOUNDED, "probabilities", "log_probabilities", "negative", "positive", "unit")
+_BOUNDED = ("probabilities", "log_probabilities", "negative", "positive", "unit", "cosines", "boxes")
+CONTINUOUS = (*UNBOUNDED, *_BOUNDED)
+_RANGES = {"unit": (0, 1), "cosines": (-1, 1), "positive": (0, np.inf), "negative": (-np.inf, 0)}
 _LARGEST_LOGARITHM = 14.0  # Positive numbers range from a millionth to a million.
 
 
@@ -45,11 +49,13 @@ class Role:
     mean: float = 0.0
     spread: float = 2.0
     has_corners: bool = False  # Whether ordinary numbers are often at an end of their range.
+    is_a_divisor: bool = False  # Whether something is divided by its sum.
+    is_running: bool = False  # Whether scores go into a softmax over each start of their row.
     values: tuple[Any, ...] = (0, 1)  # For "choices".
 
     @property
     def class_axis(self) -> int:
-        return self.axes.rindex(self.over) if self.over in self.axes else -1
+        return self.axes.rindex(self.over) if self.over and self.over in self.axes else -1
 
 
 def valued(role: Role, z: Floats, precision: Precision) -> Floats:
@@ -62,18 +68,29 @@ def valued(role: Role, z: Floats, precision: Precision) -> Floats:
     if role.kind in OVER_CLASSES:
         log_p = special.log_softmax(z, role.class_axis)
         return log_p if role.kind == "log_probabilities" else normalised(role, np.exp(log_p), precision)
+    if role.kind == "boxes":
+        return _boxes(z, precision)
     if role.kind in ("positive", "counts"):
         x = np.where(z == -np.inf, 0.0, np.exp(z.clip(-_LARGEST_LOGARITHM, _LARGEST_LOGARITHM)))
         return np.rint(x) if role.kind == "counts" else x
+    if role.kind == "cosines":
+        return np.tanh(z)
     return special.expit(z) if role.kind == "unit" else -abs(z)
+
+
+def _boxes(z: Floats, precision: Precision) -> Floats:
+    """From the logarithms of the low corner and of the sides. Only -∞ gives a side of 0."""
+    most = min(_LARGEST_LOGARITHM, np.log(precision.max / 4))
+    low, sides = np.split(np.where(z == -np.inf, 0.0, np.exp(z.clip(-most / 2, most))), 2, axis=-1)
+    return np.concatenate([low, low + np.maximum(sides, (sides > 0) * 4 * precision.eps * low)], axis=-1)
 
 
 def latent(kind: str, x: Floats) -> Floats:
     """The z of an example's numbers, where it is finite."""
     with np.errstate(all="ignore"):
-        if kind in ("probabilities", "positive", "counts", "weights"):
+        if kind in ("probabilities", "positive", "counts", "weights", "boxes"):
             x = np.log(x)
-        z = np.asarray(special.logit(x) if kind == "unit" else x)
+        z = np.asarray(special.logit(x) if kind == "unit" else np.arctanh(x) if kind == "cosines" else x)
     return np.asarray(z[np.isfinite(z)])
 
 
@@ -112,10 +129,7 @@ def mended(role: Role, x: Array, precision: Precision) -> Array:
         return np.where(is_whole, x, special.log_softmax(x, role.class_axis))
     if role.kind in ("counts", "binary", "mask") and x.dtype.kind == "f":
         return np.rint(x)
-    low, high = {"unit": (0, 1), "positive": (0, np.inf), "negative": (-np.inf, 0)}.get(
-        role.kind, (None, None)
-    )
-    return x if low is None else x.clip(low, high)
+    return x.clip(*_RANGES[role.kind]) if role.kind in _RANGES else x
 
 
 def aligned(x: Array, axes: str, onto: str) -> Array | None:

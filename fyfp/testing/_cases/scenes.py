@@ -86,28 +86,40 @@ def scenes_for(roles: Mapping[str, Role], precision: Precision) -> Iterator[Scen
         yield from each("near_optimum", "copy", list(pairs[:12]), (0.0,))
     yield from each("ties", "integers", groups(free)[:1], (0.0, 1.0))
     # Some entries, one row, and all of them.
-    yield from each("zeros", "zero", groups(tuple(n for n in free if n not in logits)), (0.3, 0.0, 1.0))
+    # A mean of zeros with no weight, or the overlap of two empty boxes, is 0/0 even where it has a limit.
+    names = [name for name in free if name not in logits]
+    alone = [(name,) for name in names if roles[name].is_a_divisor or roles[name].kind == "boxes"]
+    together = tuple(name for name in names if (name,) not in alone)
+    yield from each("zeros", "zero", groups(together) + alone, (0.3, 0.0, 1.0))
     if counts := of_kind("counts"):
         yield from each("large", "spread", [counts, (*counts, *free)], _SPREADS[:1])
         yield from each(
             "zeros", "zero", [counts, (*counts, *(n for n in free if n not in logits))], (0.3, 1.0)
         )
     yield from each("zeros", "one", groups(of_kind("unit")), (0.3, 1.0))
+    yield from each("zeros", "ends", groups(of_kind("cosines"))[:1], (0.3,))
     if of_kind("binary"):
         yield from each("zeros", "meet_the_labels", groups(of_kind("unit")), (0.5,))
     yield from each("zeros", "switch", [(name,) for name in of_kind("mask", "binary")], (0.0, 0.1, 0.9, 1.0))
-    if logits:
+    if _take_masks(roles):
         yield from each("masked", "mask", groups(classed), scales.masks[:1])
         yield from each("masked", "mask", groups(classed)[:1], scales.masks[1:])
         yield from each("masked", "mask_columns", groups(classed)[:1], scales.masks[:1])
         yield from each("masked", "mask_a_row", groups(logits)[:1], scales.masks[:1])
         yield Scene("infinite", "mask_the_label", logits[:1], -math.inf)
+    if logits:
         yield from (Scene(regime, "like_a_model", logits) for regime in ("edges", "trained", "monotone"))
     if of_kind("logits"):
         yield from each("masked", "mask_entries", [of_kind("logits")], scales.masks)
         yield Scene("infinite", "mask_entries", of_kind("logits"), -math.inf)
     if of_kind("mask", "indices"):
         yield from each("padding", "pad", groups(unbounded), _UNDER_PADDING)
+
+
+def _take_masks(roles: Mapping[str, Role]) -> bool:
+    """Not in a running softmax, where one mask at the start of a row leaves no class."""
+    logits = [role for role in roles.values() if role.kind in ("scores", "log_probabilities")]
+    return bool(logits) and not any(role.is_running for role in logits)
 
 
 class Draw:
@@ -177,14 +189,22 @@ class Draw:
             corners = np.inf * np.sign(self.z[name]) if kind == "unit" else np.log(counts)
             self.z[name] = np.where(is_corner, corners, self.z[name])
 
+    def _labelled(self, name: str) -> Array | None:
+        """The entries that class indices point to, if any do."""
+        role = self.roles[name]
+        for other, its in self.roles.items():
+            if its.kind == "indices" and role.over in (its.over, ""):
+                one_hot = self.done[other][..., None] == np.arange(self.lengths[its.over])
+                if (found := aligned(one_hot, its.axes + its.over, role.axes)) is not None:
+                    return found
+        return None
+
     def _favoured(self, name: str) -> Floats:
         """1 where the targets say that this argument should be large. Elsewhere 0, or -1 for one entry."""
         role = self.roles[name]
+        if role.kind in OVER_CLASSES and (labels := self._labelled(name)) is not None:
+            return labels * 1.0
         for other, its in self.roles.items():
-            if its.kind == "indices" and role.kind in OVER_CLASSES and its.over == role.over:
-                one_hot = self.done[other][..., None] == np.arange(self.lengths[its.over])
-                if (found := aligned(one_hot, its.axes + its.over, role.axes)) is not None:
-                    return found * 1.0
             if its.kind in ("binary", "unit") and role.kind not in OVER_CLASSES:
                 is_one = self.done[other] if its.kind == "binary" else self.z[other] > 0
                 if (found := aligned(is_one, its.axes, role.axes)) is not None:
@@ -258,12 +278,19 @@ class Draw:
 
     def zero(self, names: list[str], amount: float, _: str) -> None:
         for name in names:
-            zero = 0.0 if self.roles[name].kind in (*UNBOUNDED, "negative") else -np.inf
+            zero = 0.0 if self.roles[name].kind in (*UNBOUNDED, "negative", "cosines") else -np.inf
             z = np.where(self._some(name, amount), zero, self.z[name])
             self.z[name] = self._with_a_class_left(name, z)
 
     def one(self, names: list[str], amount: float, _: str) -> None:
         self.z |= {name: np.where(self._some(name, amount), np.inf, self.z[name]) for name in names}
+
+    def ends(self, names: list[str], amount: float, _: str) -> None:
+        """Cosines of ±1, but not at a label, where an angle's slope would make the whole case infinite."""
+        for name in names:
+            labels = self._labelled(name)
+            is_end = self._some(name, amount) & (True if labels is None else ~labels)
+            self.z[name] = np.where(is_end, np.copysign(np.inf, self.z[name]), self.z[name])
 
     def meet_the_labels(self, names: list[str], amount: float, _: str) -> None:
         """Shares are exactly their binary labels. At the other end of the range, a loss is often infinite."""
@@ -383,10 +410,9 @@ def scene_of(regime: str, roles: Mapping[str, Role], mask: float) -> Scene | Non
     """For a long row or a large batch, which has only its regime's name."""
     logits = tuple(name for name, role in roles.items() if role.kind in ("scores", "log_probabilities"))
     free = tuple(name for name, role in roles.items() if role.kind in CONTINUOUS)
-    if regime == "masked" and logits:
-        return Scene(
-            regime, "mask", tuple(name for name, role in roles.items() if role.kind in OVER_CLASSES), mask
-        )
+    if regime == "masked":
+        classed = tuple(name for name, role in roles.items() if role.kind in OVER_CLASSES)
+        return Scene(regime, "mask", classed, mask) if _take_masks(roles) else None
     if regime in scores.DRAWS and regime != "ordinary" and logits:
         return Scene(regime, "like_a_model", logits)
     # Without scores, what long rows add is large totals.

@@ -1,18 +1,20 @@
 """The line and the operation at which a kernel loses its digits, and the usual mend."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from fyfp.reference._graph.node import Node, ancestors
 from fyfp.reference._tracing.steps import Step
+from fyfp.testing._budgets.precision import PRECISIONS
 from fyfp.testing._calling.kernel import Kernel
 from fyfp.testing._judge.misses import Miss
 from fyfp.testing._judge.replay import Replay
+from fyfp.testing._subjects.inference import MOVES
 
-_MOVES = ("reshape", "transpose", "broadcast", "take", "constant")
+_CANCELLED = 1 / 8  # A difference that is smaller than this share of its terms.
 _DEPTH = 4  # Of the spellings that are matched.
 _SIGMOID = r"(expit\(|divide\(1,add\((1,exp|exp\(.*,1\)))"
 # The first that fits the guilty step, or else one of the steps that use it, is the mend.
@@ -24,19 +26,35 @@ _MENDS = {
         "For log(1 - exp(x)), use log(-expm1(x)) above -log 2, and log1p(-exp(x)) below it."
     ),
     r"log\(add\((1,exp|exp\(.*,1\)\)$)|log1p\(exp": "Use softplus(x) for log(1 + exp(x)).",
-    r"log\(sum\(exp|log\(add\(exp\(.*,exp": "Use logsumexp or logaddexp for the log of a sum of exps.",
+    r"log\(sum\(exp|log\(add\(exp\(.*,exp": "Use logsumexp or logaddexp for log(sum(exp(x))).",
+    r"log\(cumsum\(exp": "Use logcumsumexp(x) for log(cumsum(exp(x))).",
+    r"log\(cosh": "Use logaddexp(x, -x) - log 2 for log(cosh(x)).",
+    r"(log\(subtract\(1,|log1p\(negative\()(power|multiply)\(tanh": (
+        "Use 2 (log 2 - x - softplus(-2x)) for log(1 - tanh(x)²)."
+    ),
     r"divide\(exp\(.*,sum": "Subtract the largest score of each row before exp, as softmax does.",
     rf"power\(subtract\(1,({_SIGMOID}|add\(multiply)": "Write (1 - p)^γ as exp(γ logsigmoid(-x)).",
     rf"subtract\(1,{_SIGMOID}": "Use sigmoid(-x) for 1 - sigmoid(x).",
     r"log\(add\(1,": "Use log1p(x) for log(1 + x).",
     r"subtract\(exp\(.*,1\)$|subtract\(1,exp": "Use expm1(x) for exp(x) - 1.",
 }
+_ONE_PASS = "Subtract first and square afterwards, as in mean((x - mean(x))²), or (a - b)² for a² - 2ab + b²."
+_IN_LOGARITHMS = "Stay in logarithms: add the exponents of a product, and use logsumexp for a sum."
+# Those that say how to rewrite a line, whichever of its steps is to blame.
+OWN_MENDS = (*_MENDS.values(), _ONE_PASS, _IN_LOGARITHMS)
+_EMPTY = (
+    "If the divisor can be 0, as the count of an empty row is, replace it first, with where(d == 0, 1, d)."
+)
 _MASK_FIRST = (
     "A mask that multiplies comes too late. Replace the masked inputs first, with where(mask, x, 0)."
 )
 _ZERO_TIMES_INFINITY = "Replace the infinite factor first, as in p * where(p > 0, log_p, 0)."
 _IN_FLOAT32 = "Convert to float32 before this step, and round only the result."
 _SUM_IN_FLOAT32 = "Keep the sum in float32, and round only the result."
+_IN_FLOAT16 = (
+    "Every value is finite, but the backward pass works in float16, where a slope overflows above 65,504. "
+    "Convert to float32 first, and round only the result."
+)
 _GUARD = (
     "Keep the input of that step away from there with where. Masking its result is too late for the gradient."
 )
@@ -65,16 +83,55 @@ def step_of(advice: str) -> str:
 def _explained(replay: Replay, miss: Miss) -> str:
     steps = replay.steps
     is_wrong_anyway = replay.fails(len(steps))
+    is_lost = not np.isfinite(np.asarray(miss.got)[miss.place])
     if is_wrong_anyway and miss.quantity == "value":
-        return _OTHER_FUNCTION
+        values = replay.values(0)
+        empty = next((step for step in steps if is_lost and _divides_zeros(step.node, values)), None)
+        return f"{_at(empty)} divides 0 by 0. {_EMPTY}" if empty else _OTHER_FUNCTION
     if is_wrong_anyway or not replay.fails(0):
-        is_lost = miss.quantity != "value" and not np.isfinite(np.asarray(miss.got)[miss.place])
-        return _of_the_backward_pass(replay) if is_lost else ""
+        return _of_the_backward_pass(replay) if is_lost and miss.quantity != "value" else ""
     # The last step whose rounding is enough to spoil the answer.
     first = next(first for first in reversed(range(len(steps))) if replay.fails(first))
     guilty, values = steps[first], replay.values(first)
+    if difference := _of_squares(replay, guilty):
+        what = f"takes the difference of two nearly equal squares, each rounded to {guilty.dtype}"
+        return f"{_at(difference)} {what}. {_ONE_PASS}"
     origin, what = _what_happens(replay, guilty, values)
     return f"{_at(origin)} {what}. {_mend(replay, origin, guilty, values)}".strip()
+
+
+def _divides_zeros(node: Node, values: Mapping[Node, Any]) -> bool:
+    node = _unmoved(node)
+    return _name(node) == "divide" and bool(
+        ((values[node.operands[0]] == 0) & (values[node.operands[1]] == 0)).any()
+    )
+
+
+def _of_squares(replay: Replay, guilty: Step) -> Step | None:
+    """The step after this one at which squares cancel, as in a variance that is worked out in one pass."""
+    values, rounded = replay.values(len(replay.steps)), replay.values(0)
+    for step in replay.steps:
+        node = step.node
+        if _name(node) not in ("add", "subtract") or node is not _unmoved(node):
+            continue
+        sides = [list(_products_in(x, _DEPTH + 2)) for x in node.operands]
+        has_a_square = any(len(set(map(_unmoved, x.operands))) == 1 for side in sides for x in side)
+        if all(sides) and has_a_square and guilty.node in set(ancestors(node)):
+            is_small = abs(values[node]) < _CANCELLED * abs(values[node.operands[0]])
+            if is_small.any() and all(np.isfinite(rounded[x]).all() for x in node.operands):
+                return step
+    return None
+
+
+def _products_in(node: Node, depth: int) -> Iterator[Node]:
+    """The squares, and the products of two variables, of which a node is a sum."""
+    node, name = _unmoved(node), _name(node)
+    varying = [x for x in node.operands if x.sources]
+    if (name == "power" and node.data[0] == 2) or (name in ("multiply", "matmul") and len(varying) == 2):
+        yield node
+    elif depth and name in ("sum", "cumsum", "add", "subtract", "negative", "multiply", "divide"):
+        for x in varying:
+            yield from _products_in(x, depth - 1)
 
 
 def _at(step: Step) -> str:
@@ -94,6 +151,8 @@ def _what_happens(replay: Replay, guilty: Step, values: Mapping[Node, Any]) -> t
             what = f"overflows {step.dtype}" if overflows.any() else f"rounds to 0 in {step.dtype}"
             is_passed_on = not (is_finite or step is guilty or (overflows.any() and np.isinf(x).any()))
             return step, what + then * is_passed_on
+    if _divides_zeros(guilty.node, values):
+        return guilty, "divides 0 by 0"
     if np.isnan(x).any():
         return guilty, "multiplies 0 by an infinity" if _name(guilty.node) == "multiply" else "gives NaN"
     if ((x == 1) & (replay.exact[guilty.node] != 1)).any():
@@ -108,10 +167,16 @@ def _of_the_backward_pass(replay: Replay) -> str:
         x, node = values[step.node], step.node
         is_new = not np.isfinite(x).all() and all(np.isfinite(values[each]).all() for each in node.operands)
         is_a_root = _name(node) == "power" and _unmoved(node).data[0] < 1
-        if (is_new and node.operands) or (is_a_root and (x == 0).any()):
-            mend = _by_spelling(replay, step) or _GUARD
+        # The slope of a logarithm overflows before its argument has vanished.
+        is_steep = _name(node) == "log" and (x < -np.log(PRECISIONS[step.dtype].max)).any()
+        if (is_new and node.operands) or is_steep or (is_a_root and (x == 0).any()):
+            mend = _by_spelling(replay, step) or (_GUARD if is_new or not is_steep else _wider(step))
             return f"{_at(step)} has an infinite value or slope here, which spoils the backward pass. {mend}"
-    return ""
+    return _IN_FLOAT16 if any(step.dtype == "float16" for step in replay.steps) else ""
+
+
+def _wider(step: Step) -> str:
+    return _IN_FLOAT32 if "16" in step.dtype else _IN_LOGARITHMS
 
 
 def _mend(replay: Replay, origin: Step, guilty: Step, values: Mapping[Node, Any]) -> str:
@@ -122,13 +187,23 @@ def _mend(replay: Replay, origin: Step, guilty: Step, values: Mapping[Node, Any]
     ]
     for step in (step for step in users if np.isnan(values[step.node]).any()):
         if any(x.array is not None and np.isin(x.array, (0, 1)).all() for x in step.node.operands):
-            return _MASK_FIRST
+            mend = _by_spelling(replay, origin)
+            return f"{mend} {_MASK_FIRST}" if "for log(" in mend and origin is not step else _MASK_FIRST
         if origin is guilty is step:
             return _by_spelling(replay, origin, backwards=True) or _ZERO_TIMES_INFINITY
     if mend := _by_spelling(replay, origin):
         return mend
+    if origin is guilty and _divides_zeros(guilty.node, values):
+        return _EMPTY
+    logarithms = [step.node for step in replay.steps if _name(step.node) == "log"]
+    is_out_of_range = not all(np.isfinite(values[node]).all() for node in logarithms)
+    if _name(origin.node) == "exp" and is_out_of_range and origin.node in set(ancestors(*logarithms)):
+        return _IN_LOGARITHMS
     if "16" in origin.dtype:
-        return _SUM_IN_FLOAT32 if _name(origin.node) in ("sum", "add", "cumsum", "matmul") else _IN_FLOAT32
+        adds_up = all(x.sources for x in _unmoved(origin.node).operands) and _name(origin.node) == "add"
+        return (
+            _SUM_IN_FLOAT32 if adds_up or _name(origin.node) in ("sum", "cumsum", "matmul") else _IN_FLOAT32
+        )
     return ""
 
 
@@ -136,7 +211,7 @@ def _by_spelling(replay: Replay, origin: Step, *, backwards: bool = False) -> st
     """From the nearest step that uses this one, or `backwards`, that this one uses."""
     near = _within(origin.node, _DEPTH)
     spellings = [
-        _spelling(step.node, _DEPTH)
+        _spelling(step.node, _DEPTH + 1)
         for step in replay.steps
         if (step.node in near if backwards else origin.node in _within(step.node, _DEPTH))
     ]
@@ -144,7 +219,7 @@ def _by_spelling(replay: Replay, origin: Step, *, backwards: bool = False) -> st
 
 
 def _unmoved(node: Node) -> Node:
-    while node.operation and node.operation.name in _MOVES:
+    while node.operation and node.operation.name in MOVES:
         node = node.operands[0]
     return node
 

@@ -1,22 +1,43 @@
 """How large, or how small, the numbers of a failing problem may be before it fails."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fyfp._core import Floats
 from fyfp.testing._cases.plan import Plan
-from fyfp.testing._cases.problem import Problem
+from fyfp.testing._cases.problem import Problem, Spec
 from fyfp.testing._judge.misses import Miss
 from fyfp.testing._judge.shrink import Retry
 from fyfp.testing._judge.triggers import Triggers
 
-_SCALABLE = ("scores", "logits", "real", "negative", "positive", "unit", "log_probabilities")
+WRONG_FIRST = "wrong beyond, and"
+_SCALABLE = ("scores", "logits", "real", "negative", "positive", "unit", "log_probabilities", "boxes")
 _OF_SCALE = ("large", "small", "confident", "wrong", "offset", "tiny_target", "padding", "trained")
 _ORDINARY = 0.5
+_SPREAD = 0.25  # Numbers that differ by less than this share of their size have a common offset.
 _PRECISION = 2e-4  # Of a breaking point, which is given to three digits.
 _LARGEST = 20_000  # Entries of a problem that is tried some twenty times.
+
+
+class _Way(NamedTuple):
+    """From a failing problem, at a share of 0, to an ordinary one at 1. `parts` are what is scaled."""
+
+    plan: Plan
+    problem: Problem
+    parts: Mapping[str, Floats]
+    factor: float
+    is_offset: bool = False
+
+    def at(self, share: float) -> Problem:
+        scale = self.factor**share
+        if self.is_offset:
+            changed = {name: self.problem[name] + (scale - 1) * x for name, x in self.parts.items()}
+        else:
+            changed = {name: scale * x for name, x in self.parts.items()}
+        return self.plan.valid(self.problem.having(**changed))
 
 
 def breaking_point(plan: Plan, miss: Miss, triggers: Triggers, retry: Retry) -> str:
@@ -24,50 +45,54 @@ def breaking_point(plan: Plan, miss: Miss, triggers: Triggers, retry: Retry) -> 
     keys = [key for key, each in triggers.needs.items() if each.sort == "numbers"]
     if "regime" in keys and miss.problem.regime not in _OF_SCALE:
         keys.remove("regime")
-    if not keys or miss.errors is None or miss.problem.size > _LARGEST:
+    # An error of a few roundings comes and goes by chance.
+    if not keys or miss.errors is None or miss.severity == "slight" or miss.problem.size > _LARGEST:
         return ""
-    for names, factor in _scalings(plan, miss.problem, keys):
-
-        def scaled(share: float, names: Sequence[str] = names, factor: float = factor) -> Problem:
-            """From the failing problem at 0 to an ordinary one at 1."""
-            return plan.valid(
-                miss.problem.having(**{name: miss.problem[name] * factor**share for name in names})
-            )
-
-        def outcome(share: float) -> Miss | None:
-            return retry(scaled(share), miss)
-
-        if outcome(1.0) is not None or not _has_an_answer(plan, scaled(1.0)):
-            continue
-        steps = math.ceil(math.log2(abs(math.log(factor)) / _PRECISION))
-        right = _boundary(lambda share: outcome(share) is not None, 1.0, steps)
-        what, at = _measure(plan, miss, names[0], factor < 1, retry)
-        same = right
-        if miss.symptom != "is wrong":
-            same = _boundary(lambda share: getattr(outcome(share), "kind", None) == miss.kind, right, steps)
-        limit, further = (at(scaled(share)[names[0]]) for share in (right, same))
-        side = "below" if (factor < 1) == (limit > 0) else "above"
-        symptom = miss.symptom.removeprefix("is ").removesuffix(",")
-        beyond = (
-            f"{symptom} beyond"
-            if f"{limit:.2g}" == f"{further:.2g}"
-            else f"wrong beyond, and {symptom} from {_text(further)}"
-        )
-        return f"Scaling this input, it is right while {what} is {side} {_text(limit)}, {beyond}"
-    return ""
+    ways = _ways(plan, miss.problem, keys)
+    return next(filter(None, (_along(way, miss, retry) for way in ways)), "")
 
 
-def _scalings(plan: Plan, problem: Problem, keys: Sequence[str]) -> Iterator[tuple[list[str], float]]:
-    """Some arguments, and the factor that makes them ordinary. Those that the triggers name come first."""
+def _along(way: _Way, miss: Miss, retry: Retry) -> str:
+    def is_wrong(share: float) -> bool:
+        return retry(way.at(share), miss) is not None
+
+    def is_alike(share: float) -> bool:
+        return getattr(retry(way.at(share), miss), "kind", None) == miss.kind
+
+    if is_alike(1.0) or not _has_an_answer(way.plan, way.at(1.0)):
+        return ""
+    steps = math.ceil(math.log2(abs(math.log(way.factor)) / _PRECISION))
+    is_ever_right = not is_wrong(1.0)
+    right = _boundary(is_wrong, 1.0, steps) if is_ever_right else 1.0
+    same = right if is_ever_right and miss.symptom == "is wrong" else _boundary(is_alike, right, steps)
+    what, at = _measure(way, miss, retry, right if is_ever_right else same)
+    limit, further = at(right), at(same)
+    symptom = miss.symptom.removeprefix("is ").removesuffix(",")
+    inside, outside = ("below", "above") if (way.factor < 1) == (further > 0) else ("above", "below")
+    opening = "Moving this input" if way.is_offset else "Scaling this input"
+    if not is_ever_right:  # It has another fault on ordinary numbers.
+        return f"{opening}, it is {symptom} once {what} is {outside} {_text(further)}"
+    is_at_once = f"{limit:.2g}" == f"{further:.2g}"
+    beyond = f"{symptom} beyond" if is_at_once else f"{WRONG_FIRST} {symptom} from {_text(further)}"
+    return f"{opening}, it is right while {what} is {inside} {_text(limit)}, {beyond}"
+
+
+def _ways(plan: Plan, problem: Problem, keys: Sequence[str]) -> Iterator[_Way]:
+    """The arguments that the triggers name come first, and an offset before all of a number."""
     names = [name for name in plan.subject.of_kind(problem, *_SCALABLE) if name in plan.subject.arguments]
     names = [name for name in names if _sizes(problem[name]).size]
     named = [name for name in names if any(key.partition(" ")[2] == name for key in keys)]
     for group in [named] if named else [*([name] for name in names), names][: len(names) + (len(names) > 1)]:
         sizes = np.concatenate([_sizes(problem[name]) for name in group])
+        parts = {name: problem[name] for name in group}
         if sizes.max() > 4 * _ORDINARY:
-            yield group, _ORDINARY / sizes.max()
+            entries = np.concatenate([np.ravel(x) for x in parts.values()])
+            if np.isfinite(entries).all() and 0 < np.ptp(entries) < _SPREAD * sizes.min():
+                offsets = dict.fromkeys(group, np.median(entries))
+                yield _Way(plan, problem, offsets, _ORDINARY / sizes.max(), is_offset=True)
+            yield _Way(plan, problem, parts, _ORDINARY / sizes.max())
         if sizes.min() < _ORDINARY / 4 and "regime" in keys:
-            yield group, _ORDINARY / sizes.min()
+            yield _Way(plan, problem, parts, _ORDINARY / sizes.min())
 
 
 def _sizes(x: Floats) -> Floats:
@@ -91,17 +116,41 @@ def _boundary(fails: Callable[[float], bool], passing: float, steps: int) -> flo
     return passing
 
 
-def _measure(
-    plan: Plan, miss: Miss, name: str, is_too_large: bool, retry: Retry
-) -> tuple[str, Callable[[Floats], float]]:
-    """What to say of an argument, and how to read it from one."""
-    if not is_too_large:
-        return f"|{name}|", lambda x: float(_sizes(x).min())
-    problem, subject = miss.problem, plan.subject
-    is_scores = subject.kind(problem, name) == "scores"
-    if is_scores and retry(plan.valid(problem.having(**{name: subject.centred(problem, name)})), miss):
-        return f"the gap between the scores of {name}", lambda x: float(np.ptp(x[np.isfinite(x)]))
-    return name, lambda x: float(max(x[np.isfinite(x)], key=abs))
+def _measure(way: _Way, miss: Miss, retry: Retry, limit: float) -> tuple[str, Callable[[float], float]]:
+    """The quantity that has a threshold at that share of the way, and how to read it at any share."""
+    plan, problem, (name, *_) = way.plan, way.problem, way.parts
+    x = problem[name]
+
+    def finite(share: float) -> Floats:
+        scaled = way.at(share)[name]
+        return np.asarray(scaled[np.isfinite(scaled)])
+
+    def fails(other: Floats) -> bool:
+        return retry(plan.valid(problem.having(**{name: other})), miss) is not None
+
+    def extreme(share: float) -> float:
+        return float(max(finite(share), key=abs) if way.factor < 1 else _sizes(finite(share)).min())
+
+    if way.is_offset:
+        return f"the common offset of {' and '.join(way.parts)}", lambda share: float(
+            np.median(finite(share))
+        )
+    if way.factor < 1 and x.ndim and np.ptp(finite(0.0)):
+        kind = plan.subject.kind(problem, name)
+        is_relative = kind == "scores" or (kind == "real" and not fails(np.full_like(x, extreme(0.0))))
+        if is_relative and fails(plan.subject.centred(problem, name)):
+            entries = "scores" if kind == "scores" != name else "entries"
+            what = f"the gap between the {entries} of {name}"
+            return what, lambda share: float(np.ptp(finite(share)))
+    # A size that ordinary numbers pass with no harm is no threshold.
+    options = {
+        option: problem[option] for option in plan.choices if option in problem and option not in problem.axes
+    }
+    usual = plan.problem(Spec("ordinary", plan.targets[0], options, upstream=None))[name]
+    ratios = usual[usual != 0] / extreme(limit)
+    if (ratios > 1).any() if way.factor < 1 else (abs(ratios) < 1).any():
+        return f"the factor on {' and '.join(way.parts)}", lambda share: float(way.factor**share)
+    return (name if way.factor < 1 else f"|{name}|"), extreme
 
 
 def _text(x: float) -> str:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from fyfp.testing._cases.conditions import conditions
+from fyfp.testing._cases.conditions import UPSTREAM_KEYS, conditions
 from fyfp.testing._cases.plan import Plan
+from fyfp.testing._cases.problem import Problem
 from fyfp.testing._judge.misses import Miss
 from fyfp.testing._judge.shrink import Retry, Shrinker
 from fyfp.testing._judge.triggers import Held, Triggers
@@ -116,7 +117,9 @@ class Diagnoser:
         rank = max(miss.badness[0] for miss in misses)
         gravest = (miss for miss in misses if miss.badness[0] == rank)
         plainest = min(gravest, key=lambda miss: (miss.problem.size > _QUICK, len(self.held(miss))))
-        return Cause(Triggers.shared_by(list(map(self.held, misses))), plainest, misses)
+        idle = UPSTREAM_KEYS if plainest.quantity == "value" else ()
+        held = [{key: each for key, each in self.held(miss).items() if key not in idle} for miss in misses]
+        return Cause(Triggers.shared_by(held), plainest, misses)
 
     def _joined(self, cause: Cause, causes: list[Cause]) -> Cause:
         """Add a cause. It takes in known ones that need all that it needs, or other values of the same."""
@@ -157,8 +160,18 @@ class Diagnoser:
         worst = max(cause.misses, key=lambda miss: miss.badness)
         least = worst.badness[0], min(worst.excess, _BAD_ENOUGH) / 2
         if cause.shown.badness[0] < least[0] or cause.shown.excess < least[1]:
-            cause.shown = Shrinker(self.plan, worst, self.retry, least).run() if self.retry else worst
+            retry = self._keeping(cause.triggers.needs.keys() & self.held(worst).keys())
+            cause.shown = Shrinker(self.plan, worst, retry, least).run() if self.retry else worst
             cause.triggers = cause.triggers.down_to(cause.shown.problem.lengths)
+
+    def _keeping(self, keys: set[str]) -> Retry:
+        """For which a problem fails only if it still has these conditions, and so shows the same fault."""
+
+        def retry(problem: Problem, like: Miss) -> Miss | None:
+            is_alike = keys <= conditions(self.plan, problem).keys()
+            return self.retry(problem, like) if self.retry and is_alike else None
+
+        return retry
 
 
 def _without(misses: Sequence[Miss], others: Sequence[Miss]) -> list[Miss]:

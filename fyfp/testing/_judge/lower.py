@@ -1,6 +1,6 @@
 """Whether a lower precision explains a fault."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,20 +11,32 @@ from fyfp.testing._judge.diagnosis import Cause
 from fyfp.testing._judge.misses import Miss
 from fyfp.testing._subjects.base import Subject
 
+LOWER = "This has the accuracy of"
 _WITNESSES = 6
 _QUICK = 20_000  # Entries.
 
 
-def lower_precision(subject: Subject, standard: Standard, cause: Cause) -> str:
-    """Advice, if the worst failed checks all pass under one. Rounding shows on ordinary numbers too."""
-    small = [m for m in cause.misses if m.problem.size <= _QUICK and m.demand == "practical"]
-    if not any(miss.problem.regime == "ordinary" for miss in small):
-        return ""
-    witnesses = [cause.shown, *sorted(small, key=lambda miss: -miss.excess)[:_WITNESSES]]
+def lower_precisions(subject: Subject, standard: Standard, causes: Sequence[Cause]) -> dict[Cause, str]:
+    """Advice for the faults whose worst failed checks all pass under one.
+
+    Rounding shows on ordinary numbers too, so one of them at least must.
+    """
+
+    def small(cause: Cause) -> list[Miss]:
+        return [m for m in cause.misses if m.problem.size <= _QUICK and m.demand == "practical"]
+
+    def is_explained(cause: Cause, lower: Standard) -> bool:
+        witnesses = [cause.shown, *sorted(small(cause), key=lambda miss: -miss.excess)[:_WITNESSES]]
+        return bool(small(cause)) and all(_passes(subject, miss, lower) for miss in witnesses)
+
+    found: dict[Cause, str] = {}
     for what, argument, lower in _lower_standards(standard):
-        if all(_passes(subject, miss, lower) for miss in witnesses):
-            return f"This has the accuracy of {what}. If that is meant, say {argument}."
-    return ""
+        left = [cause for cause in causes if cause not in found]
+        plain = [cause for cause in left if any(m.problem.regime == "ordinary" for m in small(cause))]
+        if explained := [cause for cause in plain if is_explained(cause, lower)]:
+            explained += [cause for cause in left if cause not in plain and is_explained(cause, lower)]
+            found |= dict.fromkeys(explained, f"{LOWER} {what}. If that is meant, say {argument}.")
+    return found
 
 
 def _lower_standards(standard: Standard) -> Iterator[tuple[str, str, Standard]]:

@@ -18,7 +18,7 @@ from fyfp.testing._judge.breaking import breaking_point
 from fyfp.testing._judge.comparison import DEMANDS, TRAITS, Comparison, Measurement, Standard, applies
 from fyfp.testing._judge.diagnosis import Cause, Diagnoser
 from fyfp.testing._judge.guesses import guess
-from fyfp.testing._judge.lower import lower_precision
+from fyfp.testing._judge.lower import lower_precisions
 from fyfp.testing._judge.merging import merged
 from fyfp.testing._judge.misses import Miss
 from fyfp.testing._judge.result import Certificate, Fault
@@ -51,6 +51,7 @@ class Run:
         self.remarks: list[str] = []
         self.objections: list[str] = []
         self.strength = Strength(standard)
+        self.lower: dict[Cause, str] = {}  # The advice for faults that a lower precision explains.
         self.is_complete = True  # Whether the end of the plan was reached.
 
     def noun(self, quantity: str) -> str:
@@ -126,8 +127,7 @@ class Run:
 
     def advice(self, cause: Cause) -> str:
         if cause.shown.errors is not None:
-            is_plain = cause.shown.symptom == "is wrong" and not self.slip(cause)
-            return lower_precision(self.subject, self.standard, cause) if is_plain else ""
+            return self.lower.get(cause, "")
         if cause.shown.quantity != "value" and not cause.triggers.needs:
             return 'If it is not meant to have a gradient, say skip=["gradient"].'
         ways = [_WAYS_OUT[key] for key in cause.triggers.needs if key in _WAYS_OUT]
@@ -218,6 +218,8 @@ class Run:
     ) -> Certificate:
         causes = self.diagnoser.causes(self.misses)
         rivals = self.misses + self.unseen + self.diagnoser.uncovered + [cause.shown for cause in causes]
+        unnamed = [cause for cause in causes if cause.shown.symptom == "is wrong" and not self.slip(cause)]
+        self.lower = lower_precisions(self.subject, self.standard, unnamed)
         faults = [self.fault(cause, rivals) for cause in causes]
         if self.diagnoser.undiagnosed:
             self.remarks.append(

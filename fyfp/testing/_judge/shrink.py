@@ -28,10 +28,18 @@ class Shrinker:
         self._least, self.uncut = least, miss.problem
         self.plan, self.subject, self.first, self.miss, self._retry = plan, plan.subject, miss, miss, retry
         self._work, self._shapes = _WORK, set[tuple[int, ...]]()
+        self.too_short: dict[
+            str, int
+        ] = {}  # The longest that passed, on each axis whose search was cut short.
 
     @property
     def problem(self) -> Problem:
         return self.miss.problem
+
+    @property
+    def _is_spent(self) -> bool:
+        """Whether no more lengths are to be tried."""
+        return self._work < 0 or (self.plan.is_thrifty and len(self._shapes) > _MOST_SHAPES)
 
     def run(self, *, in_shape: bool = False) -> Miss:
         """With `in_shape`, the problem gets plainer but no smaller."""
@@ -51,11 +59,9 @@ class Shrinker:
     def fails(self, problem: Problem) -> Miss | None:
         """The miss of the same kind that a changed problem has, however slight."""
         problem = self.plan.valid(problem)
-        shapes = self._shapes | {tuple(problem.lengths.values())}
+        self._shapes.add(tuple(problem.lengths.values()))
         self._work -= problem.size
-        if self._work < 0 or (self.plan.is_thrifty and len(shapes) > _MOST_SHAPES):
-            return None
-        self._shapes, found = shapes, self._retry(problem, self.first)
+        found = self._retry(problem, self.first) if self._work >= 0 else None
         return found if found and found.kind == self.first.kind else None
 
     def is_refused(self, problem: Problem) -> bool:
@@ -92,11 +98,17 @@ class Shrinker:
 
     def _bisect(self, axis: str, least: int, enough: int = 0) -> None:
         """Find the shortest length that fails. It starts with the least, which mostly does."""
-        passing = least - 1
+        passing, first = least - 1, self.problem.length(axis)
         while (failing := self.problem.length(axis)) > max(passing + 1, enough):
-            count = passing + 1 if passing < max(least, 2) else _between(passing, failing)
+            count = (
+                passing + 1 if passing < max(least, 2) else _at_a_block(passing, failing, failing == first)
+            )
+            if self._is_spent or (not count and self.plan.is_thrifty and failing > _ONE_BY_ONE):
+                self.too_short[axis] = passing
+                return
+            count = count or (passing + failing) // 2
             if not self._try(self._taken(axis, kept) for kept in self._selections(axis, count)):
-                passing = count
+                passing = count if not self._is_spent else passing
 
     def _drop_rows(self) -> None:
         """Of a few rows, keep one that fails alone, or else drop each that is not needed."""
@@ -170,7 +182,9 @@ class Shrinker:
             yield np.rint(x)
 
 
-def _between(low: int, high: int) -> int:
-    """A length to try next. Block sizes are powers of two, so one past a power comes first, and then that."""
-    power = 1 << ((high - 1).bit_length() - 1)
-    return next((count for count in (power + 1, power) if low < count < high), (low + high) // 2)
+def _at_a_block(low: int, high: int, is_first: bool) -> int:
+    """A length to try between two, or 0. Block sizes are powers of two, so it is one of those or one more."""
+    past = [2**i + 1 for i in range(high.bit_length()) if low < 2**i + 1 < high]
+    if (is_first or not past) and (high - 1).bit_count() == 1:
+        return high - 1
+    return past[len(past) // 2] if past else 0

@@ -9,7 +9,9 @@ from fyfp.testing._judge.misses import Miss
 from fyfp.testing._judge.shrink import Shrinker
 
 _FEW = 4  # Up to this many rows or classes are what any fault may need to show itself.
-_SINGLE_WORDS = {"classes": "one class", "rows": "one row"}
+_SINGULARS = {"classes": "class", "rows": "row", "features": "feature", "entries": "entry"}
+# A mask or an extreme number is a condition of its own, so a shrunk input that needs its regime has none.
+_WHEN_SHRUNK = dict.fromkeys(("masked", "padding"), "on some numbers of ordinary size")
 
 Held = Mapping[str, Condition]
 
@@ -23,6 +25,7 @@ class Triggers:
     above: Mapping[str, int] = field(default_factory=dict)
     single: tuple[str, ...] = ()  # The axes that must have length 1.
     words: Mapping[str, str] = field(default_factory=dict)  # What is counted along each axis.
+    is_shrunk: bool = False
 
     @classmethod
     def of_shrunk(cls, shrinker: Shrinker, *, in_shape: bool = False) -> Self:
@@ -43,13 +46,13 @@ class Triggers:
             needs.pop("reduction", None)
             values.pop("reduction", None)
         free = {axis: n for axis, n in problem.lengths.items() if axis not in plan.subject.held_axes}
-        above = {axis: n - 1 for axis, n in free.items() if n > _FEW and not in_shape}
+        passing = {axis: min(n - 1, shrinker.too_short.get(axis, n)) for axis, n in free.items()}
+        above = {axis: n for axis, n in passing.items() if n >= _FEW and not in_shape}
         # Larger problems come first, so a failure that is first seen at a length of 1 needs it.
         first = shrinker.first.problem
         single = tuple(a for a in "kn" if first.lengths.get(a) == 1 and problem.form != "single")
-        return cls(
-            needs, values, above, single, {axis: plan.subject.axis_word(axis) for axis in first.lengths}
-        )
+        words = {axis: plan.subject.axis_word(axis) for axis in first.lengths}
+        return cls(needs, values, above, single, words, is_shrunk=True)
 
     @classmethod
     def shared_by(cls, held: Sequence[Held]) -> Self:
@@ -92,12 +95,12 @@ class Triggers:
     def widened(self, other: "Triggers") -> Self:
         """These, loosened so that they hold wherever they or the other do."""
         values = self.values.keys() & other.values.keys()
-        return type(self)(
-            {key: each for key, each in self.needs.items() if key in other.needs},
-            {key: tuple(dict.fromkeys(self.values[key] + other.values[key])) for key in values},
-            {axis: min(n, other.above[axis]) for axis, n in self.above.items() if axis in other.above},
-            tuple(axis for axis in self.single if axis in other.single),
-            self.words,
+        return replace(
+            self,
+            needs={key: each for key, each in self.needs.items() if key in other.needs},
+            values={key: tuple(dict.fromkeys(self.values[key] + other.values[key])) for key in values},
+            above={axis: min(n, other.above[axis]) for axis, n in self.above.items() if axis in other.above},
+            single=tuple(axis for axis in self.single if axis in other.single),
         )
 
     def down_to(self, lengths: Mapping[str, int]) -> Self:
@@ -111,9 +114,8 @@ class Triggers:
         things = [
             self._words(each) for sort in ("setting", "circumstance") for each in shown if each.sort == sort
         ]
-        things += [
-            _SINGLE_WORDS.get(self.words[axis], f"a length of 1 {self.words[axis]}") for axis in self.single
-        ]
+        for axis in self.single:
+            things.append(" ".join(_SINGULARS.get(word, word) for word in ("one", *self.words[axis].split())))
         found = [f"with {_listed(things)}"] if things else []
         found += [f"above {n:,} {self.words[axis]}" for axis, n in self.above.items()]
         found += [self._words(each) for each in shown if each.sort == "numbers"]
@@ -124,7 +126,8 @@ class Triggers:
     def _words(self, condition: Condition) -> str:
         values = self.values.get(condition.key)
         if condition.key == "regime":
-            return " or ".join(REGIME_PHRASES.get(regime, regime) for regime in values or ())
+            phrases = REGIME_PHRASES | (_WHEN_SHRUNK if self.is_shrunk else {})
+            return " or ".join(dict.fromkeys(phrases.get(regime, regime) for regime in values or ()))
         if condition.key == "layout":
             return f"{' or '.join(values or ())} inputs"
         return f"{condition.key}={' or '.join(map(repr, values))}" if values else condition.phrase

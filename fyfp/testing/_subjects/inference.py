@@ -8,21 +8,24 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from fyfp._core import Array
+from fyfp._core import Array, Floats
 from fyfp.reference._graph.node import Node, ancestors
 from fyfp.testing._cases.kinds import Role, latent
 
 Arrays = Mapping[str, Array]
 # One axis of each argument of one shape. Those stay alike, whatever the formula would put up with.
 Unit = tuple[tuple[int, ...], int]
+Change = Callable[[Array], Array]
+Signed = set[tuple[str, int]]  # Inputs, each with 1 if something rises with it, or -1 if it falls.
 
 _SMALL = 7
 _MOST_UNITS = 8  # Of one length, that are tried in every combination.
 _NEARLY = 0.02  # How far from 1 a sum may be, in a 16-bit format.
-_MOVES = ("reshape", "transpose", "take", "broadcast", "where", "constant")
+MOVES = ("reshape", "transpose", "take", "broadcast", "constant")  # Each entry stays the number that it was.
 _SHIFTS = ("add", "subtract", "negative", "tanh", "maximum")
 _SQUASHES = ("expit", "logaddexp", "tanh")
 _MOST_CHOICES = 1000
+_SAME = 1e-2  # Answers this near differ only by the rounding of their arguments to 16 bits.
 _LARGEST_SCORE = 1e4  # A lower one in an example is a mask.
 SOFTMAXES = ("softmax", "log_softmax", "logsumexp")
 
@@ -94,50 +97,108 @@ class Uses:
     """What a graph does with its inputs, as far as that tells what they hold.
 
     `classes` has the length of the rows that each input is the scores of, and `softmaxes` that of every
-    softmax, however it is spelled. `squashed` are the inputs that go alone into a sigmoid or the like.
+    softmax, however it is spelled. `running` are the scores of a softmax over each start of their row.
+    `squashed` are the inputs that go alone into a sigmoid or the like, and `divisors` those by whose bare
+    sum something is divided, as by the weights of a mean.
     """
 
     def __init__(self, inputs: Mapping[str, Node], result: Iterable[Node]) -> None:
         self.classes: dict[str, int] = {}
         self.softmaxes: list[int] = []
+        self.running: set[str] = set()
         self.squashed: set[str] = set()
-        self._acts_as = {node: {name} for name, node in inputs.items()}  # Scaled or moved at most.
-        self._exponentials: dict[Node, set[str]] = {}
-        self._totals: dict[Node, tuple[set[str], int]] = {}  # Of exponentials, with their number.
+        self.divisors: set[str] = set()
+        self._sums: dict[Node, Signed] = {}
+        self._acts_as = {node: {(name, 1)} for name, node in inputs.items()}  # Scaled or moved at most.
+        self._exponentials: dict[Node, Signed] = {}
+        self._totals: dict[Node, tuple[Signed, Node]] = {}  # Of exponentials, with the step that adds them.
         for node in ancestors(*result):
             if node.operation:
                 self._read(node, node.operation.name)
 
     def _read(self, node: Node, step: str) -> None:
-        names = set[str]().union(*(self._acts_as.get(x, ()) for x in node.operands))
+        moves = step in (*MOVES, "where")
+        terms = {
+            (name, sign * _sign_of(node, step, at))
+            for at, x in enumerate(node.operands)
+            for name, sign in self._acts_as.get(x, ())
+        }
         is_scaled = step in ("multiply", "divide") and not all(
             x.sources and x.size > 1 for x in node.operands
         )
-        if is_scaled or step in (*_MOVES, *_SHIFTS):
-            self._acts_as[node] = names
-        if step in _SQUASHES and len(names) == 1:
+        is_a_size = step == "maximum" and _is_made_of(*node.operands[::-1])  # Of x and -x.
+        if is_scaled or moves or (step in _SHIFTS and not is_a_size):
+            self._acts_as[node] = terms
+        if step in _SQUASHES and len(names := {name for name, _ in terms}) == 1:
             self.squashed |= names
+        if step == "sum" or moves:
+            sums = (self._sums.get(x, terms if step == "sum" else ()) for x in node.operands)
+            self._sums |= {node: found} if (found := Signed().union(*sums)) else {}
+        elif step == "divide" and len(divisors := self._sums.get(node.operands[1], ())) == 1:
+            self.divisors |= {name for name, _ in divisors}
 
         exponentials = [self._exponentials[x] for x in node.operands if x in self._exponentials]
         if step == "exp":
-            self._exponentials[node] = names
-        elif exponentials and step in (*_MOVES, "multiply"):
-            self._exponentials[node] = set[str]().union(*exponentials)
+            self._exponentials[node] = terms
+        elif exponentials and (moves or step == "multiply"):
+            self._exponentials[node] = Signed().union(*exponentials)
 
         totals = [self._totals[x] for x in node.operands if x in self._totals]
-        if step == "sum" and exponentials:
-            self._totals[node] = exponentials[0], node.operands[0].columns
-        elif totals and step in (*_MOVES, "add", "maximum"):
+        if step in ("sum", "cumsum") and exponentials:
+            self._totals[node] = exponentials[0], node
+        elif totals and (moves or step in ("add", "maximum")):
             self._totals[node] = totals[0]
 
-        if step in SOFTMAXES:
-            self._add_softmax(names, node.operands[0].columns)
+        # A running logsumexp starts by joining each entry of a row to its neighbour.
+        is_a_scan = step == "logaddexp" and _is_made_of(*node.operands)
+        if step in SOFTMAXES or is_a_scan:
+            self._add_softmax(terms, node)
         elif step in ("log", "divide") and node.operands[-1] in self._totals:
             self._add_softmax(*self._totals[node.operands[-1]])
 
-    def _add_softmax(self, names: set[str], length: int) -> None:
+    def _add_softmax(self, terms: Signed, total: Node) -> None:
+        """What is only subtracted, as a distance is, holds no scores: its -∞ would mask nothing."""
+        names, length = {name for name, sign in terms if sign > 0}, total.operands[0].columns
         self.classes = dict.fromkeys(names, length) | self.classes
         self.softmaxes.append(length)
+        if total.operation and total.operation.name in ("cumsum", "logaddexp"):
+            self.running |= names
+
+
+def _is_made_of(node: Node, other: Node) -> bool:
+    return len(node.operands) == 1 and node.operands[0] is other
+
+
+def _sign_of(node: Node, step: str, at: int) -> int:
+    """-1 if a step turns that operand round."""
+    factors = [x.array for x in node.operands if step in ("multiply", "divide") and not x.sources]
+    is_turned = any(x is not None and np.max(x, initial=0) <= 0 and np.any(x) for x in factors)
+    return -1 if is_turned or step == "negative" or (step, at) == ("subtract", 1) else 1
+
+
+def are_cosines(name: str, x: Array, answer: Callable[[Change], Floats]) -> bool:
+    """Whether numbers from -1 to 1 must stay there. `answer` is the formula's, from others in their place."""
+    if not (x.ndim and x.min() < 0 < x.max() and abs(x).max() <= 1):
+        return False
+    if _says(name, "(^|_)cos|sim(s|ilarit.*)?($|_)|^corr"):
+        return True
+    return bool(np.isfinite(answer(np.tanh)).all() and np.isnan(answer(lambda x: x + 2)).any())
+
+
+def are_rivals(at: int, answer: Callable[[Change], Floats]) -> bool:
+    """Whether numbers act as scores along an axis, with or without a softmax, as in a hinge loss.
+
+    Only their differences count, and one that has fallen far behind no longer does. No label is the last.
+    """
+
+    def behind(gap: float) -> Change:
+        return lambda x: np.moveaxis(np.moveaxis(x, at, -1) - gap * np.eye(x.shape[at])[-1], -1, at)
+
+    def are_same(a: Change, b: Change) -> bool:
+        return bool(np.allclose(answer(a), answer(b), rtol=_SAME, atol=_SAME))
+
+    far = behind(_LARGEST_SCORE)
+    return are_same(far, behind(4 * _LARGEST_SCORE)) and are_same(far, lambda x: far(x) + 1)
 
 
 def kind_by_values(name: str, x: Array, axes: str) -> tuple[str, str]:
@@ -156,6 +217,8 @@ def kind_by_values(name: str, x: Array, axes: str) -> tuple[str, str]:
         return "choices", ""
     if not np.ptp(x) or _says(name, "logit|advantage|reward"):
         return "real", ""
+    if x.shape[-1] == 4 and (x[..., 2:] > x[..., :2]).all() and (x.size > 12 or _says(name, "box")):
+        return "boxes", ""
     if x.min() < 0:
         return "negative" if x.max() <= 0 else "real", ""
     if x.max() <= 1:

@@ -1,15 +1,20 @@
 """What is made of an example: a letter and a usual length for each axis, and a role for each array."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Collection, Mapping
 
+import numpy as np
+
+from fyfp._core import Floats
+from fyfp.reference._graph import answers
 from fyfp.reference._tracing.traces import Trace
 from fyfp.testing._arguments import one_of
 from fyfp.testing._calling.example import Example, own_name
 from fyfp.testing._cases.kinds import KINDS, OVER_CLASSES
 from fyfp.testing._subjects import inference
-from fyfp.testing._subjects.inference import Arrays, Axis
+from fyfp.testing._subjects.inference import Arrays, Axis, Change
 
 _LETTERS, _OTHER_LENGTHS = "abcefghijlmopqrstuvwxyz", (5, 3, 7, 4, 6, 2)
 _SPELLINGS = {
@@ -26,6 +31,8 @@ _OF_ANY_DTYPE = ("binary", "mask", "choices", "counts")
 # an argument has an entry for each pair of them.
 _MOST_STEPS, _MOST_STATES = 517, 129
 _FEW_STEPS = 5, 9
+_ROUGHLY = 1e-6
+_MOST_PROBED = 20_000  # Entries of the arguments on which the formula is worked out to tell their kinds.
 
 
 def _spelled_out(kind: str) -> str:
@@ -52,7 +59,7 @@ class Reading:
             for name, x in example.arrays.items()
         }
         self._labels: dict[str, int] = {}  # For labels of classes that only a parameter has an axis for.
-        kinds, classes = self._guessed()
+        kinds, classes, uses = self._guessed()
         for name, kind in told.items():
             one_of("a name in kinds", name := own_name(name), example.arrays)
             if name in self._labels and _spelled_out(kind) == "indices":
@@ -70,6 +77,12 @@ class Reading:
                 self._labels.get(name, 0),
             )
             for name, (kind, over) in kinds.items()
+        }
+        self.roles |= {
+            name: dataclasses.replace(
+                role, is_a_divisor=name in uses.divisors, is_running=name in uses.running
+            )
+            for name, role in self.roles.items()
         }
         self.recursions = [letter for letter in self.axes if self._recurs(letter)]
         self.axes |= {letter: self._bounded(letter) for letter in self.axes if self.recursions}
@@ -120,8 +133,18 @@ class Reading:
         except Exception:
             return False
 
-    def _guessed(self) -> tuple[dict[str, tuple[str, str]], str]:
-        """Each array's kind with the axis of its classes, and all the axes that have classes."""
+    def _answer(self, arrays: Arrays, name: str, change: Change) -> Floats:
+        """The formula's, with one array changed. It is NaN if there is none to be had quickly."""
+        if sum(x.size for x in arrays.values()) > _MOST_PROBED:
+            return np.array(np.nan)
+        try:
+            outputs = self._trace({**arrays, name: change(arrays[name]).astype(arrays[name].dtype)}).outputs
+            return np.concatenate([np.ravel(answers.approximate(x, _ROUGHLY)) for x in outputs])
+        except Exception:
+            return np.array(np.nan)
+
+    def _guessed(self) -> tuple[dict[str, tuple[str, str]], str, inference.Uses]:
+        """Each array's kind with the axis of its classes, all the axes that have classes, and the uses."""
         arrays = self._example.arrays
         lengths = {letter: axis.length for letter, axis in self.axes.items()}
         # The graph is read at lengths that differ, so that each tells its axis.
@@ -142,7 +165,11 @@ class Reading:
         for name in self._example.floats:
             kind, over = inference.kind_by_values(name, arrays[name], self._spelled[name])
             classes = axis_of(uses.classes.get(name, 0), self._spelled[name])
-            if classes and not over and kind not in ("mask", "binary"):
+            if not over and inference.are_cosines(
+                name, arrays[name], functools.partial(self._answer, small, name)
+            ):
+                kind = "cosines"
+            elif classes and not over and kind not in ("mask", "binary"):
                 kind, over = "scores", classes
             elif name in uses.squashed and kind in ("unit", "positive") and not inference.is_a_label(name):
                 kind = "real"
@@ -156,7 +183,26 @@ class Reading:
                 is_a_label = kinds[name][0] == "indices" or inference.is_a_label(name)
                 if unseen and not classes and is_a_label and x.dtype != bool and x.max() < unseen[0]:
                     kinds[name], self._labels[name] = ("choices", ""), unseen[0]
-        return {name: kinds[name] for name in arrays}, classes
+        kinds |= self._scores_without_a_softmax(small, kinds)
+        return {name: kinds[name] for name in arrays}, classes, uses
+
+    def _scores_without_a_softmax(
+        self, small: Arrays, kinds: Mapping[str, tuple[str, str]]
+    ) -> dict[str, tuple[str, str]]:
+        """Among the plain reals that targets point into."""
+        targets = {name: over for name, (kind, over) in kinds.items() if kind in ("indices", "one_hot")}
+        firsts = dict(small)  # With the first class as every target.
+        for name, over in targets.items():
+            firsts[name] = np.zeros_like(small[name])
+            if kinds[name][0] == "one_hot":
+                np.moveaxis(firsts[name], self._spelled[name].rindex(over), 0)[0] = 1
+        return {
+            name: ("scores", over)
+            for name, own in self._spelled.items()
+            for over in set(targets.values())
+            if kinds[name][0] == "real" and own.count(over) == 1
+            if inference.are_rivals(own.index(over), functools.partial(self._answer, firsts, name))
+        }
 
     def _told(self, name: str, kind: str, guessed: str, classes: str) -> tuple[str, str]:
         one_of(f"the kind of {name}", kind := _spelled_out(kind), KINDS)
@@ -166,6 +212,8 @@ class Reading:
             raise ValueError(
                 f"{name} is an array of {self._example.dtypes[name]}, so it cannot hold {KINDS[kind]}"
             )
+        if kind == "boxes" and x.shape[-1:] != (4,):
+            raise ValueError(f"{name} holds no boxes, whose last axis is (x1, y1, x2, y2)")
         if kind == "indices":
             return kind, guessed or classes[0]
         if kind == "log_probabilities" and inference.kind_by_values(name, x, own)[0] != kind:
@@ -182,6 +230,15 @@ class Reading:
         k = overs[0] if overs else widest[-1:] if len(set(widest)) > 1 else ""
         n = next((letter for letter in (*widest, *self.axes) if letter != k), "")
         return {ord(old): ord(new) for old, new in ((k, "k"), (n, "n")) if old}
+
+    def word(self, axis: str) -> str:
+        """What is counted along an axis."""
+        if axis == "k" and any(role.over == axis for role in self.roles.values()):
+            return "classes"
+        name, own = next((name, role.axes) for name, role in self.roles.items() if axis in role.axes)
+        if axis == "n":
+            return "rows"
+        return f"entries of {name}" if len(own) == 1 else f"entries along axis {own.index(axis)} of {name}"
 
     def lines(self, trainable: Collection[str]) -> list[str]:
         def length(letter: str) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator
 
 from fyfp.reference._graph.node import Node, ancestors
-from fyfp.testing._subjects.inference import SOFTMAXES
+from fyfp.testing._subjects.inference import MOVES, SOFTMAXES
 
-_MOVES = ("reshape", "transpose", "take", "broadcast", "where", "constant", "negative")
+_MOVES = (*MOVES, "where", "negative")  # These keep the sizes of entries.
 _SUMS, _PRODUCTS = ("add", "subtract"), ("multiply", "matmul")
 
 
