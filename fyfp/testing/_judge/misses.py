@@ -14,7 +14,7 @@ from fyfp.testing._judge.comparison import Measurement
 
 _FEW_BUDGETS = 4  # Up to here an error is slight.
 _NO_RIGHT_DIGIT = 0.1  # A relative error.
-_WORDS = {"digits": "loses digits", "careful": "loses accuracy", "offset": "loses accuracy"}
+_WORDS = {"digits": "loses digits", "careful": "loses digits", "offset": "loses digits"}
 _WORDS |= {"exact": "is not correctly rounded"}
 
 

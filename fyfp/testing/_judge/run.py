@@ -151,7 +151,9 @@ class Run:
         has_a_time = cause.triggers.phrases or not cause.is_steady
         if slip := self.slip(cause):
             return f"{what} {slip}, {when}" if has_a_time else f"{what} {slip}"
-        return f"{what} {shown.symptom} {when}"
+        has_digits = "digits" in self.shown and "digits" not in self.obstacles  # The first line says so.
+        symptom = "loses accuracy" if has_digits and shown.symptom == "loses digits" else shown.symptom
+        return f"{what} {symptom} {when}"
 
     def fault(self, cause: Cause, rivals: Sequence[Miss] | None) -> Fault:
         shown, worst = cause.shown, cause.worst
