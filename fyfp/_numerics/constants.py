@@ -35,11 +35,26 @@ class Constants(NamedTuple):
     # Chebyshev fits by mpmath.chebyfit, highest power first, each well within a rounding:
     exp_series: tuple[float, ...]  # (eˣ - 1 - x)/x² for |x| ≤ 0.35
     atanh_series: tuple[float, ...]  # (2·atanh s - 2s)/s³ as a function of s² ≤ 0.0402
+    # `exp_series` with as few terms as keep the relative error of eˣ itself below eps/10.
+    short_exp_series: tuple[float, ...]
     newton_step: float  # A last step of Newton's method may be this long: its square is below eps.
     # The Taylor series of ω, or of 1/ω, is within eps/10 if it stops at this order and goes this far.
     taylor_order: int
     taylor_step: float
 
+
+_EXP_SERIES = (
+    2.5101335854788522e-08,
+    2.7621324269313687e-07,
+    2.7557266442353424e-06,
+    2.4801518672268355e-05,
+    0.00019841269864364933,
+    0.0013888888918918907,
+    0.008333333333329796,
+    0.04166666666662068,
+    0.16666666666666669,
+    0.5000000000000001,
+)
 
 FLOAT64 = Constants(
     width=VECTOR_BITS // 64,
@@ -60,18 +75,7 @@ FLOAT64 = Constants(
     negligible=1e-40,
     ln2_high=0.6931471803691238,
     ln2_low=1.9082149292705877e-10,
-    exp_series=(
-        2.5101335854788522e-08,
-        2.7621324269313687e-07,
-        2.7557266442353424e-06,
-        2.4801518672268355e-05,
-        0.00019841269864364933,
-        0.0013888888918918907,
-        0.008333333333329796,
-        0.04166666666662068,
-        0.16666666666666669,
-        0.5000000000000001,
-    ),
+    exp_series=_EXP_SERIES,
     atanh_series=(
         0.1361404704104133,
         0.13209054081804986,
@@ -82,6 +86,7 @@ FLOAT64 = Constants(
         0.40000000000008085,
         0.6666666666666666,
     ),
+    short_exp_series=_EXP_SERIES,
     newton_step=3e-9,
     taylor_order=6,
     taylor_step=0.012,
@@ -108,6 +113,7 @@ FLOAT32 = Constants(
     ln2_low=-2.1219444e-4,
     exp_series=(1.989197e-4, 1.3934532e-3, 8.33331e-3, 4.1666457e-2, 0.16666667, 0.5),
     atanh_series=(0.2375534, 0.28532345, 0.40000316, 0.66666666),
+    short_exp_series=(1.3821333e-3, 8.368684e-3, 4.1668262e-2, 0.16666521, 0.49999994),
     newton_step=8e-5,
     taylor_order=3,
     taylor_step=0.02,

@@ -10,6 +10,7 @@ import numpy as np
 from fyfp._numerics.constants import constants_of
 from fyfp._numerics.jit import inlined
 from fyfp._numerics.lanes import Lanes, bits, from_bits, lanes, multiply_add, where
+from fyfp._numerics.processor import FUSES
 
 LN2 = 0.6931471805599453
 # The cubic nearest to log(1 + x)/x from 0 to 1, in relative error.
@@ -34,34 +35,39 @@ def exp_tail(x: Lanes) -> Lanes:
 
 @inlined
 def _reduce(x: Lanes, shift: Lanes) -> tuple[Lanes, Lanes]:
-    """eʳ - 1 and 2^(n + shift), where eˣ = 2ⁿ·eʳ. By itself 2ⁿ may be out of range."""
+    """r and 2^(n + shift), where eˣ = 2ⁿ·eʳ. By itself 2ⁿ may be out of range."""
     f = constants_of(x)
     rounder = (f.rounder + f.bias) + shift
     rounded = multiply_add(x, 1 / LN2, rounder)
-    n = rounded - rounder
-    r = multiply_add(n, -f.ln2_low, multiply_add(n, -f.ln2_high, x))
-    return multiply_add(r * r, _polynomial(r, f.exp_series), r), from_bits(bits(rounded) << f.fraction_bits)
+    n, power = rounded - rounder, from_bits(bits(rounded) << f.fraction_bits)
+    return multiply_add(n, -f.ln2_low, multiply_add(n, -f.ln2_high, x)), power
+
+
+@inlined
+def _rise(r: Lanes) -> Lanes:
+    """eʳ - 1 for |r| ≤ 0.35."""
+    return multiply_add(r * r, _polynomial(r, constants_of(r).exp_series), r)
 
 
 @inlined
 def _exp(x: Lanes, shift: Lanes, scale: Lanes) -> Lanes:
     """eˣ, for scale = 2^-shift."""
-    rise, power = _reduce(x, shift)
-    return multiply_add(rise, scale, scale) * power
+    r, power = _reduce(x, shift)
+    return multiply_add(_rise(r), scale, scale) * power
 
 
 @inlined
 def exp_and_expm1(x: Lanes) -> tuple[Lanes, Lanes]:
-    """eˣ within 1 ulp and eˣ - 1 within 2, for -inf ≤ x ≤ 60."""
+    """eˣ within about 1 ulp and eˣ - 1 within 2, for -inf ≤ x ≤ 60."""
     f = constants_of(x)
-    rise, lifted = _reduce(where(x > f.least_exponent, x, f.least_exponent), float(f.lift_bits))
-    power = lifted * f.drop
+    r, lifted = _reduce(where(x > f.least_exponent, x, f.least_exponent), float(f.lift_bits))
+    rise, power = _rise(r), lifted * f.drop
     return multiply_add(power, rise, power), multiply_add(power, rise, power - 1.0)
 
 
 @inlined
 def exp_of_negative(x: Lanes) -> Lanes:
-    """eˣ for -inf ≤ x ≤ 0, within 1 ulp, subnormal results included."""
+    """eˣ for -inf ≤ x ≤ 0, within about 1 ulp, subnormal results included."""
     f = constants_of(x)
     return where(x < f.least_exponent, 0.0, _exp(x, float(f.lift_bits), f.drop))
 
@@ -75,16 +81,30 @@ def exp(x: Lanes) -> Lanes:
 
 
 @inlined
+def exp_in_bulk(x: Lanes) -> Lanes:
+    """`exp_of_negative` for a loop that runs `abreast`. It has fewer instructions, but in a longer chain."""
+    if not FUSES:  # The chain would then round too often.
+        return exp_of_negative(x)
+    f = constants_of(x)
+    floor = -(f.bias + f.lift_bits) * LN2  # Here the power has no bits, so a mask gives 0 with no underflow.
+    r, lifted = _reduce(where(x < floor, floor, x), float(f.lift_bits))
+    return horner(r, tuple(c * f.drop for c in (*f.short_exp_series, 1.0, 1.0))) * lifted
+
+
+@inlined
 def atanh_tail(s: Lanes) -> Lanes:
     """2·atanh s - 2s for |s| ≤ 0.2, without cancellation."""
     return s * (s * s) * _polynomial(s * s, constants_of(s).atanh_series)
 
 
 @inlined
-def as_float(n: Any) -> Lanes:
-    """Integers of at most 21 bits, or 50 in float64, as floats of their width."""
+def exponent_of(n: Any, bias: int) -> Lanes:
+    """(n >> fraction_bits) - bias as a float, for the bits n of a float, or a difference of such."""
     f = constants_of(from_bits(n))
-    return from_bits(n + f.rounder_bits) - f.rounder
+    sign = 2 * (f.bias + 1)
+    # With the mask, this is a shift that brings in zeros. AVX2 has no other for 64 bits.
+    unsigned = (n >> f.fraction_bits) & (2 * sign - 1)
+    return from_bits(unsigned ^ (f.rounder_bits + sign)) - (f.rounder + sign + bias)
 
 
 @inlined
@@ -98,7 +118,7 @@ def split_ratio(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     shift = (bits(a) - bits(b) + (1 << (m - 1))) & -(1 << m)
     near = from_bits(bits(b) + shift)
     s = (a - near) / (a + near)
-    return as_float(shift >> m), near, s, atanh_tail(s)
+    return exponent_of(shift, 0), near, s, atanh_tail(s)
 
 
 @inlined
@@ -132,11 +152,9 @@ def horner(x: Lanes, coefficients: tuple[Lanes, ...]) -> Lanes:
 
 
 @inlined
-def rough_log(x: Lanes, plus: Lanes) -> Lanes:
-    """log(x + plus) within 0.05%, for a finite x ≥ 0 plus 1, or x ≥ 1 plus 0: enough for a first guess."""
-    f, whole = constants_of(x), bits(x + plus)
-    one, exponent = f.bias << f.fraction_bits, whole >> f.fraction_bits
-    is_below_two = x + plus < plus + plus  # Just below 1, x + 1 rounds up to the next exponent.
-    fraction = where(is_below_two, x, from_bits(whole & ((1 << f.fraction_bits) - 1) | one) - 1.0)
-    n = from_bits(exponent + (f.rounder_bits - f.bias)) - f.rounder
-    return multiply_add(n, LN2, fraction * horner(fraction, _ROUGH_LOG))
+def rough_log1p(x: Lanes) -> Lanes:
+    """log(1 + x) within 0.05%, from 0 to a quarter of the largest number: enough for a first guess."""
+    f, whole = constants_of(x), bits(1.0 + x)
+    inverse = from_bits((2 * f.bias << f.fraction_bits) - (whole & -(1 << f.fraction_bits)))  # 2⁻ⁿ
+    fraction = multiply_add(x, inverse, inverse - 1.0)  # 1 + x = 2ⁿ·(1 + fraction)
+    return multiply_add(fraction, horner(fraction, _ROUGH_LOG), exponent_of(whole, f.bias) * LN2)

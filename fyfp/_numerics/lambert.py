@@ -11,7 +11,7 @@ from numpy.polynomial import Polynomial
 
 from fyfp._numerics import libm
 from fyfp._numerics.constants import FLOAT64, constants_of
-from fyfp._numerics.elementary import exp, horner, log_ratio, rough_log
+from fyfp._numerics.elementary import exp, horner, log_ratio, rough_log1p
 from fyfp._numerics.jit import inlined, kernel
 from fyfp._numerics.lanes import Lanes, multiply_add, where
 from fyfp._numerics.reductions import larger, smaller
@@ -42,16 +42,29 @@ _SERIES = derivatives(1)
 @inlined
 def lambert_guess(x: Lanes, c: Lanes) -> Lanes:
     """W(x·eᶜ) within 0.42%, for x > 0 and c = 0, or x ≥ 1 and c ≥ FOLDED - 1."""
-    level = rough_log(x, where(c > 0.0, 0.0, 1.0)) + c
+    level = rough_log1p(x - smaller(c, 1.0)) + c  # In both cases, this is log(1 + x·eᶜ).
     return level * horner(level, _GUESS_ABOVE) / multiply_add(level + _GUESS_BELOW[0], level, _GUESS_BELOW[1])
 
 
 @inlined
 def moved(w: Lanes, damping: Lanes, step: Lanes) -> Lanes:
     """ω(x + step), from w = ω(x) and damping = 1/(1 + w). The step is a residual or a `taylor_step`."""
-    first = damping * step
-    terms = tuple(horner(damping, q) for q in _SERIES[1 : constants_of(w).taylor_order])
-    return multiply_add(w, multiply_add(first * first, horner(first, terms[::-1]), first), w)
+    first, series = damping * step, _SERIES[1 : constants_of(w).taylor_order][::-1]
+    # After the first, each polynomial is a multiple of the damping.
+    higher = horner(damping, series[0][:-1])
+    for q in series[1:]:
+        higher = multiply_add(higher, first, horner(damping, q[:-1]))
+    return multiply_add(w, multiply_add(first * (first * damping), higher, first), w)
+
+
+@inlined
+def roughly_moved(w: Lanes, pade: Lanes) -> Lanes:
+    """ω(x + step) within 0.45% for a step from -0.82 to 0.6, from w = ω(x) and pade = 2·tanh(step/2).
+
+    The ratio to w is exp(step) for a small w, 1 + step/w for a large one, and right to second order for any.
+    """
+    p, step = 1.0 + w, multiply_add(pade * pade, pade * (1 / 12), pade)
+    return multiply_add(w, multiply_add(w, step, pade) / multiply_add(p, p, -0.5 * pade), w)
 
 
 @inlined

@@ -12,6 +12,7 @@ import numpy as np
 
 from fyfp._core import Array, Floats
 from fyfp._numerics.compiler import vectors
+from fyfp._numerics.compiler.arrays import Abreast
 from fyfp._numerics.compiler.rules import compiles_to
 from fyfp._numerics.constants import FLOAT32, FLOAT64, constants_of
 from fyfp._numerics.jit import inlined
@@ -27,6 +28,17 @@ WIDTH = FLOAT64.width  # For code that knows no other format.
 def starts(row: Array) -> range:
     """Where each vector of a row starts."""
     return range(0, len(row), constants_of(row).width)
+
+
+@compiles_to(Abreast)
+def abreast(together: int, indices: range) -> range:
+    """For speed, a range over which a loop takes so many turns at once. The results are the same.
+
+    A processor looks only some dozens of instructions ahead, so it idles in a long chain of them, such as a
+    polynomial, unless those of other turns lie in between. Too many turns run out of registers. The loop must
+    not branch, as `load` and `store` do, and no turn may read or change what another writes to an array.
+    """
+    return indices
 
 
 @compiles_to(vectors.lanes)

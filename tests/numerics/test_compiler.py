@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from fyfp._numerics.jit import INTEGER, Driver, inlined, kernel, reads, writes
+from fyfp._numerics.lanes import abreast
 
 TABLE = np.array([[3, -1], [4, -1], [5, -9]], np.int32)
 EDGES = np.array([-np.inf, -2.5, -0.0, 0.0, 1e-310, 0.5, 3.0, np.inf, np.nan])
@@ -95,6 +96,15 @@ def paths(x, a, b, out):
     out[4], out[5], out[6] = found.count, len(found.part), part[0] if count >= 0 else np.nan
 
 
+def woven(x, a, b, out):
+    total, before = 0.0, 1.0
+    for i in abreast(3, range(a + 6, b + 9, 1 if a < b + 3 else -2)):
+        out[i] = out[i] + x.flat[i] * before
+        total = 3 * total + out[i]
+        before = total - i  # The next turn needs this at its start.
+    out[15] = total
+
+
 def both(loop, a, b):
     x = np.random.default_rng(0).normal(size=(7, 6))
     compiled, plain = np.zeros((2, 16))
@@ -107,7 +117,7 @@ def driver(loop):
     return Driver(loop, reads(2), INTEGER, INTEGER, writes(1))
 
 
-@pytest.mark.parametrize("loop", [integers, floats, slices, paths])
+@pytest.mark.parametrize("loop", [integers, floats, slices, paths, woven])
 def test_compiled_code_gives_pythons_results(loop):
     compiled = driver(loop)
     for a, b in itertools.product(range(-6, 6), repeat=2):
@@ -137,6 +147,12 @@ def stepped(x, _a, _b, out):
     out[0] = len(x[::2])
 
 
+def branching(x, _a, _b, out):
+    for i in abreast(2, range(4)):
+        if x[i, 0] > 0:
+            out[i] = 1.0
+
+
 def unannounced(_x, a, _b, _out):
     return a
 
@@ -149,6 +165,7 @@ def unannounced(_x, a, _b, _out):
         (foreign, "not known while compiling"),
         (comprehension, "a kernel cannot hold"),
         (stepped, "cannot have a step"),
+        (branching, "abreast cannot branch"),
         (unannounced, "must be annotated"),
         (lambda _x, _a, _b, _out: None, "must be defined with `def`"),
     ],

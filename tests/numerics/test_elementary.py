@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from fyfp._numerics import elementary, entropy, lanes, processor, reductions
+from fyfp._numerics.constants import constants_of
 from fyfp._numerics.jit import Driver, inlined, reads, writes
 from fyfp._numerics.launch import map_binary, map_unary
 from tests.support import worst_ulp
@@ -47,6 +48,13 @@ def test_exp_is_within_one_ulp_down_to_the_subnormals(dtype):
     )
     assert worst(elementary.exp, lambda x, _: mpmath.exp(x), dtype, x) <= 1
     assert worst(elementary.exp_of_negative, lambda x, _: mpmath.exp(x), dtype, -abs(x)) <= 1
+    assert worst(elementary.exp_in_bulk, lambda x, _: mpmath.exp(x), dtype, -abs(x)) <= 1
+
+
+@each_dtype
+def test_exp_in_bulk_is_zero_all_the_way_below_the_subnormals(dtype):
+    x = -np.append(np.linspace(1, 1.3, 200) * -constants_of(np.empty(0, dtype)).least_exponent, np.inf)
+    assert worst(elementary.exp_in_bulk, lambda _x, _y: 0, dtype, x) == 0
 
 
 @inlined
@@ -89,10 +97,16 @@ def test_log_and_log1p_are_within_three_ulp(dtype):
     assert worst(elementary.log1p, lambda x, _: mpmath.log1p(x), dtype, x) <= 3
 
 
-def test_rough_log_is_within_its_stated_error():
-    x = np.concatenate([10 ** generator().uniform(-300, 300, 300), np.linspace(1e-9, 8, 300)])
-    np.testing.assert_allclose([elementary.rough_log(a, 1.0) for a in x], np.log1p(x), rtol=5e-4)
-    np.testing.assert_allclose([elementary.rough_log(a + 1, 0.0) for a in x], np.log(x + 1), rtol=5e-4)
+@each_dtype
+def test_rough_log1p_is_within_its_stated_error(dtype):
+    powers = 2.0 ** np.array([0, 1, 2, np.finfo(dtype).nmant, np.finfo(dtype).maxexp - 2])
+    edges = np.concatenate([powers, powers[1:] - 1]).astype(dtype)
+    x = np.concatenate(
+        [powers_of_two(dtype, 0, 2, 300), np.linspace(1e-9, 8, 300), edges, np.nextafter(edges, 0)]
+    )
+    x = x.astype(dtype)
+    found = [elementary.rough_log1p(lanes.lanes(a, x))[0] for a in x]
+    np.testing.assert_allclose(found, np.log1p(x.astype(float)), rtol=5e-4)
 
 
 @each_dtype

@@ -33,6 +33,14 @@ def test_a_series_is_the_chebyshev_fit_of_its_function(constants, name, function
     np.testing.assert_allclose(series, np.array(fit, float), rtol=4 * constants.eps)
 
 
+@pytest.mark.parametrize("constants", [FLOAT64, FLOAT32], ids=["float64", "float32"])
+def test_the_short_series_gives_exp_within_a_tenth_of_a_rounding(constants):
+    with mpmath.workdps(40):
+        points = mpmath.linspace(-mpmath.ln2 / 2, mpmath.ln2 / 2, 201)
+        errors = [mpmath.polyval([*constants.short_exp_series, 1, 1], x) / mpmath.exp(x) - 1 for x in points]
+    assert max(map(abs, errors)) < constants.eps / 10
+
+
 @pytest.mark.parametrize(
     ("machine", "features", "fuses"),
     [("x86_64", "+avx,+fma", True), ("x86_64", "+avx,-fma", False), ("ARM64", "+neon", True)],

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -37,6 +37,13 @@ class Range(Composite):
 
     def goes_on(self, i: Any) -> Any:
         return i < self.stop if is_natural(self.step) else select(self.step > 0, i < self.stop, i > self.stop)
+
+
+class Abreast(NamedTuple):
+    """A range whose loop takes several turns at once: see `lanes.abreast`."""
+
+    together: int
+    indices: Range
 
 
 def natural(n: Any) -> Any:

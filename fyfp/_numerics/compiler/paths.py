@@ -1,5 +1,6 @@
 """Where the paths through a kernel part and meet again, and what its variables hold there."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -87,6 +88,25 @@ def join(paths: list[Path]) -> Variables | None:
             builder.branch(meeting)
     builder.position_at_end(meeting)
     return variables
+
+
+def weave(turns: Sequence[Callable[[], None]]) -> None:
+    """Write turns of a loop, and then deal out their instructions in rotation, each after its operands."""
+    builder = BUILDER.get()
+    queues: list[deque[Any]] = []
+    block, start = builder.block, len(builder.block.instructions)
+    for turn in turns:
+        turn()
+        if builder.block is not block:
+            raise TypeError("a loop whose turns run abreast cannot branch: use `where`, `read` and `write`")
+        queues.append(deque(block.instructions[start + sum(map(len, queues)) :]))
+    waiting = set(map(id, block.instructions[start:]))
+    del block.instructions[start:]
+    while waiting:
+        for queue in queues:
+            if queue and waiting.isdisjoint(map(id, queue[0].operands)):
+                waiting.remove(id(queue[0]))
+                block.instructions.append(queue.popleft())
 
 
 def _enter(header: Any, carried: Variables, variables: Variables) -> None:

@@ -13,9 +13,9 @@ from llvmlite import ir
 
 from fyfp._numerics import sources
 from fyfp._numerics.compiler import literals
-from fyfp._numerics.compiler.arrays import Range, View
+from fyfp._numerics.compiler.arrays import Abreast, Range, View
 from fyfp._numerics.compiler.literals import BYTES
-from fyfp._numerics.compiler.paths import Path, Variables, fork, join, repeat
+from fyfp._numerics.compiler.paths import Path, Variables, fork, join, repeat, weave
 from fyfp._numerics.compiler.rules import RULES, slot
 from fyfp._numerics.compiler.values import (
     BOOL,
@@ -229,22 +229,29 @@ class _Frame:
         self.follow(ends)
 
     def While(self, node: ast.While) -> None:
-        self.loop(node, lambda: self.visit(node.test), lambda: None)
+        self.loop(node, lambda: self.visit(node.test), lambda: self.body(node))
 
     def For(self, node: ast.For) -> None:
         items = self.visit(node.iter)
+        together, items = items if isinstance(items, Abreast) else (1, items)
         if not isinstance(items, Range | View):
             return self.unroll(node, items)
         indices = items if isinstance(items, Range) else Range(0, items.shape[0], 1)
         counter = f"the counter at {node.lineno}"
 
-        def advance() -> None:
+        def turn() -> None:
             i = self.variables[counter]
             self.variables[counter] = i + indices.step
             self.assign(node.target, items[i] if isinstance(items, View) else items.item(i))
+            self.body(node)
+
+        def has_room() -> Any:
+            return indices.goes_on(self.variables[counter] + (together - 1) * indices.step)
 
         self.variables[counter] = indices.start
-        self.loop(node, lambda: indices.goes_on(self.variables[counter]), advance, counter)
+        if together > 1:
+            self.loop(node, has_room, lambda: weave([turn] * together), counter)
+        self.loop(node, lambda: indices.goes_on(self.variables[counter]), turn, counter)
         self.variables.pop(counter, None)
 
     def body(self, node: ast.For | ast.While) -> None:
@@ -266,7 +273,7 @@ class _Frame:
         self.breaks = outer
 
     def loop(
-        self, node: ast.For | ast.While, test: Callable[[], Any], advance: Callable[[], None], *counter: str
+        self, node: ast.For | ast.While, test: Callable[[], Any], work: Callable[[], None], *counter: str
     ) -> None:
         outer, returns = self.breaks, self.returns
 
@@ -275,8 +282,7 @@ class _Frame:
             self.variables, self.is_reached, self.returns = variables, True, list(returns)
             goes_on, self.breaks = fork(test(), variables)
             if self.follow(goes_on):
-                advance()
-                self.body(node)
+                work()
             return self.variables if self.is_reached else None
 
         repeat(turn, self.variables, _assigned_in(node).union(counter))

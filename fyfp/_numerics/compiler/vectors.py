@@ -6,7 +6,7 @@ from typing import Any
 from llvmlite import ir
 
 from fyfp._numerics.compiler.arrays import View
-from fyfp._numerics.compiler.literals import BYTES, CACHE_LINE
+from fyfp._numerics.compiler.literals import BYTES, CACHE_LINE, hidden
 from fyfp._numerics.compiler.values import (
     BOOL,
     BUILDER,
@@ -51,8 +51,15 @@ def read(row: View, start: Any) -> Value:
     return Value(BUILDER.get().load(_address(row, start), align=_ALIGNMENT))
 
 
+def _store_all(vector: Any, address: Any) -> None:
+    if isinstance(vector, ir.SelectInstr):
+        # If some lanes keep what was read from there, LLVM would use a masked store, which is slow on AMD.
+        address = hidden(BUILDER.get(), address, stays=False)
+    BUILDER.get().store(vector, address, align=_ALIGNMENT)
+
+
 def write(row: View, start: Any, x: Any) -> None:
-    BUILDER.get().store(lanes(x, row).ir, _address(row, start), align=_ALIGNMENT)
+    _store_all(lanes(x, row).ir, _address(row, start))
 
 
 def _first_lanes(count: Any, width: int) -> Any:
@@ -77,7 +84,7 @@ def store(row: View, start: Any, x: Any) -> None:
     builder, vector, address, left = BUILDER.get(), lanes(x, row).ir, _address(row, start), row.size - start
     with builder.if_else(convert(left >= vector.type.count, BOOL), likely=True) as (whole, part):
         with whole:
-            builder.store(vector, address, align=_ALIGNMENT)
+            _store_all(vector, address)
         with part:
             operands = vector, address, INT32(_ALIGNMENT), _first_lanes(left, vector.type.count)
             call(f"llvm.masked.store.{suffix(vector.type)}.p0", ir.VoidType(), *operands)

@@ -15,7 +15,7 @@ import numpy as np
 
 from fyfp._core import Floats
 from fyfp._numerics.constants import FLOAT64
-from fyfp._numerics.elementary import LN2, exp, exp_and_expm1, log, log1p, rough_log
+from fyfp._numerics.elementary import LN2, exp, exp_and_expm1, log, log1p, rough_log1p
 from fyfp._numerics.jit import inlined, kernel
 from fyfp._numerics.lanes import (
     LINE,
@@ -87,7 +87,7 @@ def shares(order: int) -> Floats:
 
 @inlined
 def _largest_step(half_gap: Lanes, order: int, table: Floats) -> Lanes:
-    reach = smaller(rough_log(smaller(abs(half_gap), 1e20) * (2.0 * order), 1.0), _WIDEST)
+    reach = smaller(rough_log1p(smaller(abs(half_gap), 1e20) * (2.0 * order)), _WIDEST)
     place = multiply_add(where(half_gap > 0.0, reach, -reach), _PER_UNIT, float(_ENTRIES // 2))
     index = (place - 0.5) + FLOAT64.rounder
     below, above = look_up(table, index), look_up(table, index + 1.0)

@@ -13,11 +13,23 @@ from fyfp._numerics.blocks import SHORT, put_sum, spread
 from fyfp._numerics.constants import constants_of
 from fyfp._numerics.elementary import horner
 from fyfp._numerics.jit import inlined, kernel
-from fyfp._numerics.lambert import derivatives, lambert_guess, lambert_residual, moved
-from fyfp._numerics.lanes import Lanes, any_lane, lanes, load, multiply_add, read, starts, store, where, write
+from fyfp._numerics.lambert import derivatives, lambert_guess, lambert_residual, moved, roughly_moved
+from fyfp._numerics.lanes import (
+    Lanes,
+    abreast,
+    any_lane,
+    lanes,
+    load,
+    multiply_add,
+    read,
+    starts,
+    store,
+    where,
+    write,
+)
 from fyfp._numerics.reductions import add, empty_sum, larger, smaller
 from fyfp._numerics.scratch import PerRow, PerScore
-from fyfp.regularizers._shannon.support import Support
+from fyfp.regularizers._shannon.support import Support, vectors
 
 _MAX_STEPS = 64
 _FIRST_T = 2.25  # Times Σe. The root is at e times that where the loss is 0, and lower for a larger loss.
@@ -45,50 +57,73 @@ class Search(NamedTuple):
     low: PerRow
     high: PerRow
     steps: PerRow
+    pade: PerRow  # 2(t - t′)/(t + t′), where t′ is the t for which `support.w` was found.
     residual: PerScore
 
 
 @inlined
-def _vectors(support: Support, s: int, step: int = 1) -> range:
-    return range(support.start[s], support.start[s + 1], step * constants_of(support.y).width)
+def _add_moments(moments: tuple[Lanes, ...], y_star: Lanes, damping: Lanes) -> tuple[Lanes, ...]:
+    """Add a vector's share to Σy*·d, Σy*·d², and so on, to an odd power of the damping d."""
+    found: tuple[Lanes, ...] = ()
+    power, square = y_star * damping, damping * damping
+    for odd, even in zip(moments[::2], moments[1::2], strict=False):
+        found, power = (*found, odd + power, multiply_add(power, damping, even)), power * square
+    return (*found, moments[-1] + power)
 
 
 @inlined
-def _add_terms(sums: tuple[Lanes, ...], y_star: Lanes, damping: Lanes) -> tuple[Lanes, ...]:
-    """Add a vector's share to each coefficient of the series."""
+def _coefficients(moments: tuple[Lanes, ...]) -> tuple[Lanes, ...]:
+    """The series of Σy*. Its coefficient of order k is Σy*·dᵏ·qₖ(d), which takes 2k - 1 moments."""
     found: tuple[Lanes, ...] = ()
-    power = y_star
-    for total, q in zip(sums, _SERIES, strict=False):
-        power = power * damping
-        found = (*found, multiply_add(power, horner(damping, q), total))
+    for k, q in enumerate(_SERIES[: (len(moments) + 1) // 2]):
+        total = q[-1] * moments[k]
+        for coefficient, moment in zip(q[::-1][1:], moments[k + 1 :], strict=False):
+            total = multiply_add(coefficient, moment, total)
+        found = (*found, total)
     return found
 
 
 @kernel
-def _estimate(strips: int, across: bool, support: Support, search: Search) -> None:
-    """The sums to second order, from a guess of every w."""
+def _guess(strips: int, across: bool, support: Support) -> None:
+    """Every w at the first t, roughly."""
     for s in range(strips):
-        t, excess = spread(support.t, s, across), lanes(0.0, support.y)
-        sums: tuple[Lanes, ...] = excess, excess
-        for n in _vectors(support, s):
-            y, w = read(support.y, n), lambert_guess(read(support.ratio, n) * t, read(support.exponent, n))
-            y_star = y / w
-            excess, sums = excess + (y_star - y), _add_terms(sums, y_star, 1.0 / (1.0 + w))
-        for numbers, total in zip((search.excess, *search.taylor), (excess, *sums), strict=False):
+        t = spread(support.t, s, across)
+        for n in abreast(3, vectors(support, s)):
+            write(support.w, n, lambert_guess(read(support.ratio, n) * t, read(support.exponent, n)))
+
+
+@kernel
+def _estimate(strips: int, across: bool, support: Support, search: Search) -> None:
+    """The sums to second order, from the guesses."""
+    for s in range(strips):
+        excess = lanes(0.0, support.y)
+        moments: tuple[Lanes, ...] = excess, excess, excess
+        for n in vectors(support, s):
+            y, w = read(support.y, n), read(support.w, n)
+            inverse = 1.0 / multiply_add(w, w, w)  # For speed, one division gives both 1/w and 1/(1 + w).
+            y_star = multiply_add(y, w, y) * inverse
+            excess, moments = excess + (y_star - y), _add_moments(moments, y_star, w * inverse)
+        sums = excess, *_coefficients(moments)
+        for numbers, total in zip((search.excess, *search.taylor), sums, strict=False):
             put_sum(numbers, s, across, total)
 
 
-@inlined
-def _solve_lambert(support: Support, s: int, t: Lanes, residual: Array) -> None:
-    """Every w of a strip. Three short loops keep the processor busier than one."""
-    for n in _vectors(support, s):
-        write(support.w, n, lambert_guess(read(support.ratio, n) * t, read(support.exponent, n)))
-    for n in _vectors(support, s):
-        x, c = read(support.ratio, n) * t, read(support.exponent, n)
-        write(residual, n, lambert_residual(read(support.w, n), x, c))
-    for n in _vectors(support, s):
-        w = read(support.w, n)
-        write(support.w, n, moved(w, 1.0 / (1.0 + w), read(residual, n)))
+@kernel
+def _solve_lambert(strips: int, across: bool, steps: Array, support: Support, search: Search) -> None:
+    """Each w of the open rows, from that of the t before. Three loops keep the processor busier than one."""
+    for s in range(strips):
+        is_open = spread(steps, s, across) < 0.0
+        if not any_lane(is_open):
+            continue
+        t, pade = spread(support.t, s, across), spread(search.pade, s, across)
+        for n in vectors(support, s):
+            write(support.w, n, roughly_moved(read(support.w, n), pade))
+        for n in abreast(3, vectors(support, s)):
+            x, c = read(support.ratio, n) * t, read(support.exponent, n)
+            write(search.residual, n, where(is_open, lambert_residual(read(support.w, n), x, c), 0.0))
+        for n in vectors(support, s):
+            w = read(support.w, n)
+            write(support.w, n, moved(w, 1.0 / (1.0 + w), read(search.residual, n)))
 
 
 @kernel
@@ -99,16 +134,17 @@ def _measure(strips: int, across: bool, steps: Array, support: Support, search: 
     for s in range(strips):
         if not any_lane(spread(steps, s, across) < 0.0):
             continue
-        _solve_lambert(support, s, spread(support.t, s, across), search.residual)
         excess, totals = empty_sum(steps), tuple(empty_sum(steps) for _ in taylor)
-        for start in _vectors(support, s, _CHUNK):
-            sums = tuple(lanes(0.0, steps) for _ in taylor)
+        for start in vectors(support, s, _CHUNK):
+            moments = tuple(lanes(0.0, steps) for _ in (*taylor, *taylor[1:]))
             for n in range(start, min(start + _CHUNK * f.width, support.start[s + 1]), f.width):
                 y, w = read(support.y, n), read(support.w, n)
                 y_star, damping = y / w, 1.0 / (1.0 + w)
                 write(support.damping, n, damping)
-                excess, sums = add(excess, y_star - y), _add_terms(sums, y_star, damping)
-            totals = tuple(add(total, part) for total, part in zip(totals, sums, strict=True))
+                excess, moments = add(excess, y_star - y), _add_moments(moments, y_star, damping)
+            totals = tuple(
+                add(total, part) for total, part in zip(totals, _coefficients(moments), strict=True)
+            )
         for numbers, total in zip((search.excess, *taylor), (excess, *totals), strict=True):
             put_sum(numbers, s, across, total[0] + total[1])
 
@@ -118,6 +154,14 @@ def _root(series: tuple[Lanes, ...], step: Lanes) -> Lanes:
     """Newton's step on a polynomial, which is given from its constant term up."""
     slopes = tuple(k * coefficient for k, coefficient in enumerate(series[1:], 1))
     return step - horner(step, series[::-1]) / horner(step, slopes[::-1])
+
+
+@inlined
+def _go_to(new: Lanes, r: int, support: Support, search: Search) -> None:
+    """Change t for a vector of rows, and note by how much."""
+    t = read(support.t, r)
+    write(search.pade, r, 2.0 * (new - t) / (new + t))
+    write(support.t, r, new)
 
 
 @kernel
@@ -136,7 +180,7 @@ def _halley(count: int, steps: Array, support: Support, search: Search) -> bool:
             ends = (taken < 0.0) & (abs(step) < f.taylor_step)
             write(support.step, r, where(ends, _root(series, _root(series, step)), read(support.step, r)))
             taken = where(ends, float(count), taken)
-        write(support.t, r, where(taken < 0.0, new, t))
+        _go_to(where(taken < 0.0, new, t), r, support, search)
         store(steps, r, taken)
         any_open |= any_lane(taken < 0.0)
     return any_open
@@ -154,7 +198,7 @@ def _halve(count: int, steps: Array, support: Support, search: Search) -> bool:
         low, high = where(excess > 0.0, t, low), where(excess > 0.0, high, t)
         write(search.low, r, low)
         write(search.high, r, high)
-        write(support.t, r, where(taken < 0.0, np.sqrt(low * high), t))
+        _go_to(where(taken < 0.0, np.sqrt(low * high), t), r, support, search)
         store(steps, r, taken)
         any_open |= any_lane(taken < 0.0)
     return any_open
@@ -171,10 +215,13 @@ def find_multiplier(
         write(search.high, r, normalizer * (np.e * (1.0 + slack)))
         write(support.t, r, normalizer * (np.e**0.5 if bisection else _FIRST_T))
         write(support.step, r, 0.0)
+        write(search.pade, r, 0.0)
+    _guess(strips, across, support)
     for count in range(1, _MAX_STEPS):
         if count == 1 and not bisection:
             _estimate(strips, across, support, search)
         else:
+            _solve_lambert(strips, across, steps, support, search)
             _measure(strips, across, steps, support, search)
         if not (
             _halve(count, steps, support, search) if bisection else _halley(count, steps, support, search)

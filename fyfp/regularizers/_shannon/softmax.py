@@ -5,9 +5,9 @@ from typing import NamedTuple
 from fyfp._core import Array
 from fyfp._numerics.blocks import SOFT, Block, put_sum, spread
 from fyfp._numerics.constants import constants_of
-from fyfp._numerics.elementary import exp_of_negative
+from fyfp._numerics.elementary import exp_in_bulk
 from fyfp._numerics.jit import kernel
-from fyfp._numerics.lanes import prefetch, read, write
+from fyfp._numerics.lanes import abreast, prefetch, read, starts, write
 from fyfp._numerics.reductions import lane_totals
 from fyfp._numerics.scratch import PerRow
 
@@ -27,17 +27,13 @@ def exponentiate(block: Block, sums: Softmax) -> None:
     w = constants_of(block.theta).width
     for s in range(len(block.theta)):
         theta, e, top = block.theta[s], block.y_star[s], spread(block.top, s, block.across)
-        pairs, last, ahead = len(theta) & -(2 * w), len(theta) - w, s * len(theta)
-        for i in range(0, pairs, 2 * w):
-            write(e, i, exp_of_negative(read(theta, i) - top))
-            write(e, i + w, exp_of_negative(read(theta, i + w) - top))
+        last, ahead = len(theta) - w, s * len(theta)
+        for start in abreast(5, starts(theta)):
+            i = min(start, last)  # The last vector may overlap the one before it.
+            write(e, i, exp_in_bulk(read(theta, i) - top))
             # This is the one pass that leaves the memory idle, so it fetches for those to come.
-            prefetch(block.next_theta, ahead + i)
-            prefetch(block.next_y, ahead + i)
-        for i in range(pairs, len(theta), w):
-            write(e, min(i, last), exp_of_negative(read(theta, min(i, last)) - top))
-            prefetch(block.next_theta, ahead + i)
-            prefetch(block.next_y, ahead + i)
+            prefetch(block.next_theta, ahead + start)
+            prefetch(block.next_y, ahead + start)
     for r in range(len(block.labels)):
         j = block.labels[r]
         if j > SOFT:

@@ -6,7 +6,7 @@ from fyfp._core import Array
 from fyfp._numerics.blocks import Block, put_sum, spread
 from fyfp._numerics.constants import constants_of
 from fyfp._numerics.elementary import log
-from fyfp._numerics.jit import kernel
+from fyfp._numerics.jit import inlined, kernel
 from fyfp._numerics.lambert import moved, split_exponential
 from fyfp._numerics.lanes import any_lane, lanes, load, read, starts, store, where, write
 from fyfp._numerics.reductions import add, empty_sum, settled, smaller, weighted_gap
@@ -27,6 +27,12 @@ class Support(NamedTuple):
     t: PerRow
     step: PerRow  # A last change to λ, so small that a Taylor series applies it.
     loss: PerRow  # The support's share of it.
+
+
+@inlined
+def vectors(support: Support, s: int, step: int = 1) -> range:
+    """Where the vectors of strip s start."""
+    return range(support.start[s], support.start[s + 1], step * constants_of(support.y).width)
 
 
 @kernel
@@ -62,10 +68,11 @@ def scatter(block: Block, support: Support) -> None:
     f = constants_of(block.theta)
     for s in range(len(block.theta)):
         step = spread(support.step, s, block.across)
-        targets, maximizer, grad, loss = block.y[s], block.y_star[s], block.grad[s], empty_sum(step)
-        for n in range(support.start[s], support.start[s + 1], f.width):
+        for n in vectors(support, s):
             write(support.w, n, moved(read(support.w, n), read(support.damping, n), step))
-        for n in range(support.start[s], support.start[s + 1], f.width):
+    for s in range(len(block.theta)):
+        targets, maximizer, grad, loss = block.y[s], block.y_star[s], block.grad[s], empty_sum(support.y)
+        for n in vectors(support, s):
             i, y, w = support.source[n], read(support.y, n), read(support.w, n)
             y_star = y / w
             term = (y_star - y) * (1.0 - w)

@@ -22,7 +22,7 @@ from fyfp._numerics.balls.double.arithmetic import (
     two_product,
     two_sum,
 )
-from fyfp._numerics.elementary import as_float
+from fyfp._numerics.elementary import exponent_of
 from fyfp._numerics.jit import inlined
 from fyfp._numerics.lanes import (
     Lanes,
@@ -174,7 +174,7 @@ def _nearest_step(x: Lanes) -> Lanes:
     s = (fraction - 2.0**0.5) / (fraction + 2.0**0.5)
     atanh = s * multiply_add(multiply_add(s * s, 1 / 5, 1 / 3), s * s, 1.0)
     return (
-        multiply_add(atanh, 2.0 * _PER_STEP, float(_ENTRIES) * (as_float(bits(x) >> 52) - 1022.5)) + _ROUNDER
+        multiply_add(atanh, 2.0 * _PER_STEP, float(_ENTRIES) * (exponent_of(bits(x), 1022) - 0.5)) + _ROUNDER
     ) - _ROUNDER
 
 
