@@ -17,7 +17,20 @@ from flint import arb, fmpq
 from fyfp._core import Floats, Integers
 from fyfp._numerics.balls.arb import ArbBall, Split, precision
 from fyfp._numerics.jit import SCALAR, Driver, inlined, kernel, reads, writes
-from fyfp._numerics.lanes import WIDTH, Lanes, any_lane, lane_sum, lanes, multiply_add, read, write
+from fyfp._numerics.lanes import (
+    LINE,
+    WIDTH,
+    Lanes,
+    abreast,
+    aligned,
+    any_lane,
+    lane_sum,
+    lanes,
+    multiply_add,
+    read,
+    write,
+)
+from fyfp._numerics.reductions import total
 
 LONG = 2048  # For speed: a shorter row's exponentials are summed sooner one by one.
 TEMPERATURES = 2.0**-300, 2.0**300  # Between these no step overflows, here or in the fused passes.
@@ -34,7 +47,9 @@ _GRID_BITS = 5  # h is above half of 2⁻⁵, and at most 2⁻⁵.
 _NEEDED = (_BITS - _GRID_BITS * n - math.log2(math.factorial(n)) for n in itertools.count())
 _LENGTHS = np.array([math.ceil(bits / _DIGIT) for bits in itertools.takewhile(lambda x: x > 0, _NEEDED)])
 _USUAL = 3  # For speed: so many digits of r are taken in one pass. Nearly every double has no more.
+_USUAL_PLACES = tuple(range(_USUAL))  # A loop over a tuple is unrolled.
 _BLOCK = 128  # For speed: the digits of this many powers stay in the nearest cache.
+_ROWS, _PITCH = 2 * (1 + _DIGITS) + _USUAL, _BLOCK + 8  # Of the scratch. A spare line parts the cache sets.
 
 
 @inlined
@@ -62,27 +77,28 @@ def _multiply(power: Floats, length: int, rests: Floats, carry: Floats, sums: In
     """Multiply by r in place, from one column beyond the last. A column needs only earlier digits."""
     carry[:] = 0.0
     for column in range(length, -1, -1):
-        row, total = _USUAL + column, lanes(0.0)
+        row, running = _USUAL + column, lanes(0.0)
         for j in range(_USUAL, min(len(rests), column)):
             for i in range(0, _BLOCK, WIDTH):
                 write(carry, i, multiply_add(read(power[row - 1 - j], i), read(rests[j], i), read(carry, i)))
         scale = 1 / _BASE if column else 0.0  # The first digit carries nothing.
-        for i in range(0, _BLOCK, WIDTH):
+        for i in abreast(4, range(0, _BLOCK, WIDTH)):
             x = read(carry, i)
-            for j in range(_USUAL):
+            for j in _USUAL_PLACES:
                 x = multiply_add(read(power[row - 1 - j], i), read(rests[j], i), x)
             carried = _nearest(x, scale)
             digit = multiply_add(carried, -_BASE, x)
             write(carry, i, carried)
             write(power[row], i, digit)
-            total = total + digit
-        sums[column] += int(lane_sum(total))
+            running = running + digit
+        sums[column] += int(lane_sum(running))
 
 
 def _power_sums(
-    table: Floats, places: Floats, first: float, lengths: Integers, scratch: Floats, sums: Integers
+    table: Floats, places: Floats, first: float, lengths: Integers, memory: Floats, sums: Integers
 ) -> None:
     """Add up each digit of each power. The powers' digits come after `_USUAL` rows of zeros."""
+    scratch = aligned(memory)[: _ROWS * _PITCH].reshape(_ROWS, _PITCH)
     carry, rests, power = scratch[0], scratch[1 : 1 + _DIGITS], scratch[1 + _DIGITS :]
     for start in range(0, len(places), _BLOCK):
         block = places[start : start + _BLOCK]
@@ -93,7 +109,8 @@ def _power_sums(
             carry[i], digits = block[i] - point, table[int(first - point)]
             for column in range(_DIGITS):
                 power[_USUAL + column, i] = digits[column]
-                sums[0, column] += int(digits[column])
+        for column in range(_DIGITS):
+            sums[0, column] += int(total(power[_USUAL + column, :_BLOCK]))
         needed = _split(carry, rests)
         for n in range(1, len(lengths)):
             _multiply(power, lengths[n], rests[:needed], carry, sums[n])
@@ -101,7 +118,7 @@ def _power_sums(
 
 @cache
 def _driver() -> Callable[..., Any]:
-    return Driver(_power_sums, reads(2), reads(1), SCALAR, reads(1, "int64"), writes(2), writes(2, "int64"))
+    return Driver(_power_sums, reads(2), reads(1), SCALAR, reads(1, "int64"), writes(1), writes(2, "int64"))
 
 
 @lru_cache(maxsize=4)
@@ -127,8 +144,7 @@ def exponential_sum(theta: Floats, top: float, temperature: float = 1.0) -> ArbB
     first = float(np.rint(places.max()))
 
     sums = np.zeros((len(_LENGTHS), _DIGITS + 1), np.int64)
-    scratch = np.zeros((2 * (1 + _DIGITS) + _USUAL, _BLOCK + WIDTH))  # Spare lanes part the cache sets.
-    _driver()(_table(step, temperature), places, first, _LENGTHS, scratch, sums)
+    _driver()(_table(step, temperature), places, first, _LENGTHS, np.zeros(_ROWS * _PITCH + LINE), sums)
 
     with precision(_WORKING_BITS):
         h, coefficient = arb(step) / temperature, arb(1)
@@ -137,5 +153,5 @@ def exponential_sum(theta: Floats, top: float, temperature: float = 1.0) -> ArbB
             whole = sum(digit << _DIGIT * i for i, digit in enumerate(reversed(digits[:length])))
             series += coefficient * arb(whole, _POWER_ERROR * len(places)) / 2 ** (_DIGIT * length)
             coefficient *= h / (n + 1)
-        total = series * (first * h + (arb(origin) - top) / temperature).exp()
-    return ArbBall(np.array([[[Split(fmpq(0), total)]]]))
+        found = series * (first * h + (arb(origin) - top) / temperature).exp()
+    return ArbBall(np.array([[[Split(fmpq(0), found)]]]))

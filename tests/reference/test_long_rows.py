@@ -73,6 +73,16 @@ def test_an_entry_on_either_side_of_a_midpoint(depth, side, monkeypatch):
     assert len(sums) == 1
 
 
+@pytest.mark.parametrize("shape", [(2, 70_000), (70, 1_000)])
+@pytest.mark.parametrize("mask", [-30.0, -np.inf])
+def test_the_sums_that_leave_out_the_classes_without_a_label(shape, mask):
+    rng = np.random.default_rng(0)
+    theta, labels = rng.normal(size=shape), rng.integers(1, shape[1], size=shape[0])
+    theta[:, 0], labels[1] = mask, theta[1, 1:].argmax() + 1
+    found = reference.cross_entropy.vjp(1.0, theta, labels, reduction="sum")["input"]
+    np.testing.assert_array_equal(found, reference.get_loss("fy_logistic").grad(labels, theta))
+
+
 def test_an_entry_that_cancels_against_a_dense_target():
     theta, y = RNG.normal(size=LONG), RNG.dirichlet(np.ones(LONG))
     with mpmath.workprec(400):

@@ -193,6 +193,8 @@ class Evaluator:
         places, start = region.of(matrix_of(node, node.data[0])), 0
         if len(node.operands) == 1 and (places >= 0).all():
             return (yield from self._at(node.operands[0], places, 2 * node.size >= node.operands[0].size))
+        if (places < 0).all():
+            return self._zero()
         out = Store(region.shape, self.stage)
         everywhere = Region(np.arange(region.shape[0]), slice(0, region.shape[1]), is_whole=True)
         out.put(everywhere, self._zero())
@@ -257,16 +259,25 @@ class Evaluator:
         return Extended(DoubleBall.inner_products(*factors), False)
 
     def _sum_of_block(self, terms: Node, block: Region) -> Steps:
-        """The first fine stage only bounds the terms that pairs of doubles find vanishing, if most are."""
+        """For speed, terms are left out if most of them are known to be 0.
+
+        The first fine stage also only bounds those that pairs of doubles find vanishing.
+        """
+        if (is_blank := _blanks(terms, block)) is not None:
+            if is_blank.all():
+                return self._zero()
+            if self.stage.tracks and (columns := _columns_without(is_blank)) is not None:
+                return (yield from self._sum_of_columns(terms, block, columns))
         if 0 < self.stage.bits <= 256 and block.shape[1] > 256 and not terms.has_infinities:
             quick = Evaluator(QUICK)(terms, Region(block.rows, block.columns)).mapped(np.asarray, block.shape)
             vanishes = abs(quick.estimate()) + quick.ball.radius() < _VANISHING / 2
-            kept = max((~vanishes).sum(axis=1).max(), 1)
-            if 2 * kept < block.shape[1] and quick.ball.radius()[vanishes].any():
-                columns = np.argsort(vanishes, axis=1, kind="stable")[:, :kept]
-                large = yield from self._at(terms, np.take_along_axis(block.places(terms), columns, 1), False)
-                return large.sum() + large.unit() * (block.shape[1] * _VANISHING)
+            if (columns := _columns_without(vanishes)) is not None and quick.ball.radius()[vanishes].any():
+                large = yield from self._sum_of_columns(terms, block, columns)
+                return large + large.unit() * (block.shape[1] * _VANISHING)
         return (yield terms, block, False).mapped(np.asarray, block.shape).sum()
+
+    def _sum_of_columns(self, terms: Node, block: Region, columns: Array) -> Steps:
+        return (yield from self._at(terms, np.take_along_axis(block.places(terms), columns, 1), False)).sum()
 
     def _exact_sums(self, node: Node, region: Region) -> Extended | None:
         """Sums that pairs of doubles have found exactly need no second look, nor do their terms."""
@@ -313,6 +324,27 @@ class Evaluator:
 def _distinct(places: Array) -> Array:
     """For speed: unless it is to count them, NumPy finds them by hashing, which is several times slower."""
     return np.unique(places, return_counts=True)[0]
+
+
+def _blanks(terms: Node, block: Region) -> Array | None:
+    """Where a scatter, or a choice between one and 0, has the constant 0 of a place that nothing fell on."""
+    parts = [terms]
+    if terms.operation and terms.operation.name == "where":
+        parts = [x for x in terms.operands[1:] if x.sources or x.array is None or x.size > 1 or x.array.any()]
+    if len(parts) != 1 or parts[0].shape != terms.shape:
+        return None
+    if not (parts[0].operation and parts[0].operation.name == "scatter"):
+        return None
+    taken = parts[0].expanded
+    return np.asarray(block.of(matrix_of(taken, taken.data[0])) < 0)
+
+
+def _columns_without(is_needless: Array) -> Array | None:
+    """The columns of each row's needed entries, padded to one length. None if that would save little."""
+    kept = max((~is_needless).sum(axis=1).max(), 1)
+    if 2 * kept >= is_needless.shape[1]:
+        return None
+    return np.argsort(is_needless, axis=1, kind="stable")[:, :kept]
 
 
 def _are_products_of_rows(terms: Node) -> bool:
