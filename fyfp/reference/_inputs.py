@@ -1,10 +1,10 @@
 """Reading arrays and tensors exactly, a block of rows at a time, with no wide copy of the whole."""
 
+import importlib
 import math
 import sys
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
@@ -40,9 +40,10 @@ def read(value: Any, name: str) -> Array:
         and value.layout == torch.strided
     ):
         tensor, kind = value.detach().cpu().resolve_neg(), str(value.dtype).removeprefix("torch.")
-        if hasattr(ml_dtypes, kind):  # NumPy has no type of its own for these, so the bits go across.
+        # NumPy has no type of its own for some, so the bits go across. ml_dtypes takes a second to import.
+        if not hasattr(np, kind) and (dtype := getattr(importlib.import_module("ml_dtypes"), kind, None)):
             bits: Array = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}")).numpy()
-            return np.asarray(bits.view(getattr(ml_dtypes, kind)))
+            return np.asarray(bits.view(dtype))
         value = tensor
     return real_array(value, name)
 

@@ -189,6 +189,11 @@ def test_importing_loads_no_extra_and_no_plotting():
     assert not loaded & {"matplotlib", "sklearn", "torch", "jax", "autograd", "mpmath", "scipy.optimize"}
 
 
+def test_the_reference_of_numpy_arrays_does_not_wait_for_ml_dtypes():
+    script = "import sys, fyfp; fyfp.reference.cross_entropy.vjp(1.0, [0.0, 1.0], 1); print(*sys.modules)"
+    assert "ml_dtypes" not in run_python("-c", script).split()
+
+
 def test_the_kernels_pass_their_tests_uncompiled():
     """As for a processor with the widest registers and no fused multiply-add, which few tests would meet."""
     paths = ["tests/regularizers/test_fitzpatrick_logistic.py", "tests/regularizers/test_rare_branches.py"]
