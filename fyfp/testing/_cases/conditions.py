@@ -183,12 +183,12 @@ def _of_an_array(plan: Plan, problem: Problem, name: str) -> Iterator[Condition]
         )
     if kind in ("probabilities", "unit", "positive") and "corners" not in plan.targets:
         noun = "a target" if name == "target" else f"an entry of {name}"
+        rare = ("regime",) if plan.subject.template else ()  # A formula's ordinary numbers have no corners.
         if (x == 0).any():
-            yield condition(
-                f"zero {name}", f"where {noun} is 0", lambda: np.where(x == 0, x.max() / 2 or 0.5, x)
-            )
+            middle = x.max() / 2 or 0.5
+            yield condition(f"zero {name}", f"where {noun} is 0", lambda: np.where(x == 0, middle, x), *rare)
         if kind == "unit" and (x == 1).any():
-            yield condition(f"one {name}", f"where {noun} is 1", lambda: np.where(x == 1, 0.75, x))
+            yield condition(f"one {name}", f"where {noun} is 1", lambda: np.where(x == 1, 0.75, x), *rare)
 
 
 def _of_offsets(plan: Plan, problem: Problem, name: str, of: str) -> Iterator[Condition]:

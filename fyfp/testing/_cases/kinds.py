@@ -23,6 +23,7 @@ KINDS = {
     "boxes": "the corners of boxes",
     "real": "plain reals",
     "weights": "weights",
+    "increasing": "numbers in increasing order",
     "binary": "zeros and ones",
     "mask": "a mask",
     "indices": "class indices",
@@ -49,7 +50,7 @@ class Role:
     mean: float = 0.0
     spread: float = 2.0
     has_corners: bool = False  # Whether ordinary numbers are often at an end of their range.
-    is_a_divisor: bool = False  # Whether something is divided by its sum.
+    is_a_divisor: bool = False  # Whether a divisor is made of it alone.
     is_running: bool = False  # Whether scores go into a softmax over each start of their row.
     values: tuple[Any, ...] = (0, 1)  # For "choices".
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from fyfp._core import Array, Floats
-from fyfp.testing._budgets.precision import Precision
+from fyfp.testing._budgets.precision import FLOAT32, Precision
 from fyfp.testing._cases import scores
 from fyfp.testing._cases.draws import Scales
 from fyfp.testing._cases.kinds import (
@@ -31,6 +31,7 @@ _PAST_EXP = 110.0  # In float32, its exponential overflows, and that of its nega
 _SMALL = (1e-3, 1e-6)
 # For speed: its exponential overflows float32, but not the quick arithmetic of the truth.
 _LONG_ROW, _HIGHEST_IN_A_LONG_ROW = 16, 150.0
+_SQUARABLE = 0.4  # This power of the smallest normal number has a square that is well within the format.
 _UNDER_PADDING = (-1e10, -200.0, 200.0, 1e10)
 
 
@@ -140,6 +141,10 @@ class Draw:
                 self.done[name] = scores.labels_of(math.prod(shape), lengths[role.over], rng).reshape(shape)
             elif role.kind == "weights":
                 self.done[name] = np.asarray(math.exp(role.mean) * 4 ** rng.uniform(-1, 1, shape))
+            elif role.kind == "increasing":
+                steps = np.cumsum(rng.uniform(0.5, 1, shape), axis=-1)
+                evenly = (steps - steps.mean()) / (steps.std() or 1.0)
+                self.done[name] = role.mean + role.spread * evenly
             elif role.kind == "choices":
                 self.done[name] = np.asarray(rng.choice(role.values, shape))
             else:
@@ -241,7 +246,11 @@ class Draw:
     def tiny(self, names: list[str], amount: float, _: str) -> None:
         for name in names:
             x = valued(self.roles[name], np.where(self._some(name, 0.3), -1e4, self.z[name]), self.precision)
-            self.done[name] = np.where(self._some(name, 0.3) & (x < 1e-3), amount, x)
+            # A scale is often squared, which no kernel is asked to survive at the very end of the format.
+            least = min(self.precision.tiny, FLOAT32.tiny) ** _SQUARABLE * (
+                self.roles[name].kind == "positive"
+            )
+            self.done[name] = np.where(self._some(name, 0.3) & (x < 1e-3), max(amount, least), x)
 
     def lead(self, names: list[str], amount: float, _: str) -> None:
         """The scores favour the labels by a margin. Soft targets become hard ones."""

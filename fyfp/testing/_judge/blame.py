@@ -15,6 +15,7 @@ from fyfp.testing._judge.replay import Replay
 from fyfp.testing._subjects.inference import MOVES
 
 _CANCELLED = 1 / 8  # A difference that is smaller than this share of its terms.
+_LARGEST_EPSILON = 1e-3
 _DEPTH = 4  # Of the spellings that are matched.
 _SIGMOID = r"(expit\(|divide\(1,add\((1,exp|exp\(.*,1\)))"
 # The first that fits the guilty step, or else one of the steps that use it, is the mend.
@@ -38,7 +39,9 @@ _MENDS = {
     r"log\(add\(1,": "Use log1p(x) for log(1 + x).",
     r"subtract\(exp\(.*,1\)$|subtract\(1,exp": "Use expm1(x) for exp(x) - 1.",
 }
-_ONE_PASS = "Subtract first and square afterwards, as in mean((x - mean(x))²), or (a - b)² for a² - 2ab + b²."
+_ONE_PASS = (
+    "Subtract first and multiply afterwards, as in mean((x - mean(x))²), or (a - b)² for a² - 2ab + b²."
+)
 _IN_LOGARITHMS = "Stay in logarithms: add the exponents of a product, and use logsumexp for a sum."
 # Those that say how to rewrite a line, whichever of its steps is to blame.
 OWN_MENDS = (*_MENDS.values(), _ONE_PASS, _IN_LOGARITHMS)
@@ -76,7 +79,7 @@ def blame(kernel: Kernel, miss: Miss) -> str:
 
 def step_of(advice: str) -> str:
     """The line and the operation that some advice names, if it does."""
-    found = re.match(r"At .*\n`[^`]*`", advice)
+    found = re.search(r"(?m)^At .*\n`[^`]*`", advice)
     return found[0] if found else ""
 
 
@@ -87,14 +90,14 @@ def _explained(replay: Replay, miss: Miss) -> str:
     if is_wrong_anyway and miss.quantity == "value":
         values = replay.values(0)
         empty = next((step for step in steps if is_lost and _divides_zeros(step.node, values)), None)
-        return f"{_at(empty)} divides 0 by 0. {_EMPTY}" if empty else _OTHER_FUNCTION
+        return f"{_at(empty)} divides 0 by 0. {_EMPTY}" if empty else _OTHER_FUNCTION + _epsilon(replay)
     if is_wrong_anyway or not replay.fails(0):
         return _of_the_backward_pass(replay) if is_lost and miss.quantity != "value" else ""
     # The last step whose rounding is enough to spoil the answer.
     first = next(first for first in reversed(range(len(steps))) if replay.fails(first))
     guilty, values = steps[first], replay.values(first)
     if difference := _of_squares(replay, guilty):
-        what = f"takes the difference of two nearly equal squares, each rounded to {guilty.dtype}"
+        what = f"takes the difference of two nearly equal products, each rounded to {guilty.dtype}"
         return f"{_at(difference)} {what}. {_ONE_PASS}"
     origin, what = _what_happens(replay, guilty, values)
     return f"{_at(origin)} {what}. {_mend(replay, origin, guilty, values)}".strip()
@@ -107,6 +110,19 @@ def _divides_zeros(node: Node, values: Mapping[Node, Any]) -> bool:
     )
 
 
+def _epsilon(replay: Replay) -> str:
+    """A line on the first small constant that is added to a number, or put in its place, and shows."""
+    values = replay.values(len(replay.steps))
+    for step in replay.steps:
+        for node in (node for node in _within(step.node, 2) if _name(node) in ("add", "maximum")):
+            x, constant = sorted(_unmoved(node).operands, key=lambda operand: not operand.sources)
+            size = 0.0 if constant.sources else float(np.max(abs(values[constant])))
+            reach = size if _name(node) == "maximum" else size / _LARGEST_EPSILON
+            if 0 < size <= _LARGEST_EPSILON and (abs(values[x]) < reach).any():
+                return f"\n{_at(step)} has an epsilon of {size:.3g}, which changes its result on this input."
+    return ""
+
+
 def _of_squares(replay: Replay, guilty: Step) -> Step | None:
     """The step after this one at which squares cancel, as in a variance that is worked out in one pass."""
     values, rounded = replay.values(len(replay.steps)), replay.values(0)
@@ -115,7 +131,9 @@ def _of_squares(replay: Replay, guilty: Step) -> Step | None:
         if _name(node) not in ("add", "subtract") or node is not _unmoved(node):
             continue
         sides = [list(_products_in(x, _DEPTH + 2)) for x in node.operands]
-        has_a_square = any(len(set(map(_unmoved, x.operands))) == 1 for side in sides for x in side)
+        factors = [set(map(_unmoved, x.operands)) for side in sides for x in side]
+        # A covariance has a product of two means in its place.
+        has_a_square = any(len(xs) == 1 or set(map(_name, xs)) <= {"sum", "divide"} for xs in factors)
         if all(sides) and has_a_square and guilty.node in set(ancestors(node)):
             is_small = abs(values[node]) < _CANCELLED * abs(values[node.operands[0]])
             if is_small.any() and all(np.isfinite(rounded[x]).all() for x in node.operands):

@@ -59,7 +59,16 @@ def _along(way: _Way, miss: Miss, retry: Retry) -> str:
     def is_alike(share: float) -> bool:
         return getattr(retry(way.at(share), miss), "kind", None) == miss.kind
 
-    if is_alike(1.0) or not _has_an_answer(way.plan, way.at(1.0)):
+    def fails_by_halves() -> bool:
+        """Whether every other entry is enough, so that the offset need not be a common one."""
+        for half in (0, 1):
+            arrays = {name: way.problem[name] for name in way.parts}
+            kept = {name: x * (np.arange(x.size) % 2 == half).reshape(x.shape) for name, x in arrays.items()}
+            if retry(way.plan.valid(way.problem.having(**kept)), miss):
+                return True
+        return False
+
+    if (way.is_offset and fails_by_halves()) or is_alike(1.0) or not _has_an_answer(way.plan, way.at(1.0)):
         return ""
     steps = math.ceil(math.log2(abs(math.log(way.factor)) / _PRECISION))
     is_ever_right = not is_wrong(1.0)

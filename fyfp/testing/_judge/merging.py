@@ -33,7 +33,9 @@ def _remedies(fault: Fault) -> set[str]:
     """The step that its advice names, the mend of that step's line, and a lower precision."""
     found = {line for line in fault.advice.splitlines() if line.startswith(LOWER)}
     if step := step_of(fault.advice):
-        found |= {step, *(step.splitlines()[0] + mend for mend in OWN_MENDS if mend in fault.advice)}
+        line, what = step.splitlines()[0], fault.advice.partition(step)[2].partition("\n")[0]
+        found |= {step, *(line + mend for mend in OWN_MENDS if mend in what)}
+        found |= set() if ". " in what else {line}  # With no mend, the line is all that there is to go by.
     return found
 
 

@@ -1,9 +1,10 @@
 """From an example: which axes go together and may grow, and what each argument holds."""
 
 import itertools
+import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -25,7 +26,7 @@ MOVES = ("reshape", "transpose", "take", "broadcast", "constant")  # Each entry 
 _SHIFTS = ("add", "subtract", "negative", "tanh", "maximum")
 _SQUASHES = ("expit", "logaddexp", "tanh")
 _MOST_CHOICES = 1000
-_SAME = 1e-2  # Answers this near differ only by the rounding of their arguments to 16 bits.
+_SAME = 1e-5
 _LARGEST_SCORE = 1e4  # A lower one in an example is a mask.
 SOFTMAXES = ("softmax", "log_softmax", "logsumexp")
 
@@ -98,8 +99,8 @@ class Uses:
 
     `classes` has the length of the rows that each input is the scores of, and `softmaxes` that of every
     softmax, however it is spelled. `running` are the scores of a softmax over each start of their row.
-    `squashed` are the inputs that go alone into a sigmoid or the like, and `divisors` those by whose bare
-    sum something is divided, as by the weights of a mean.
+    `squashed` are the inputs that go alone into a sigmoid or the like, and `divisors` those that alone
+    make up an unguarded divisor, as the weights of a mean do.
     """
 
     def __init__(self, inputs: Mapping[str, Node], result: Iterable[Node]) -> None:
@@ -108,7 +109,7 @@ class Uses:
         self.running: set[str] = set()
         self.squashed: set[str] = set()
         self.divisors: set[str] = set()
-        self._sums: dict[Node, Signed] = {}
+        self._inputs = inputs
         self._acts_as = {node: {(name, 1)} for name, node in inputs.items()}  # Scaled or moved at most.
         self._exponentials: dict[Node, Signed] = {}
         self._totals: dict[Node, tuple[Signed, Node]] = {}  # Of exponentials, with the step that adds them.
@@ -131,11 +132,8 @@ class Uses:
             self._acts_as[node] = terms
         if step in _SQUASHES and len(names := {name for name, _ in terms}) == 1:
             self.squashed |= names
-        if step == "sum" or moves:
-            sums = (self._sums.get(x, terms if step == "sum" else ()) for x in node.operands)
-            self._sums |= {node: found} if (found := Signed().union(*sums)) else {}
-        elif step == "divide" and len(divisors := self._sums.get(node.operands[1], ())) == 1:
-            self.divisors |= {name for name, _ in divisors}
+        if step == "divide" and not _is_guarded(divisor := node.operands[1]):
+            self.divisors |= {name for name, x in self._inputs.items() if x.sources == divisor.sources}
 
         exponentials = [self._exponentials[x] for x in node.operands if x in self._exponentials]
         if step == "exp":
@@ -169,6 +167,13 @@ def _is_made_of(node: Node, other: Node) -> bool:
     return len(node.operands) == 1 and node.operands[0] is other
 
 
+def _is_guarded(node: Node) -> bool:
+    """Whether it ends in a sum of two terms or a maximum, as a divisor with an epsilon does."""
+    while node.operation and node.operation.name in MOVES:
+        node = node.operands[0]
+    return bool(node.operation and node.operation.name in ("add", "maximum", "where"))
+
+
 def _sign_of(node: Node, step: str, at: int) -> int:
     """-1 if a step turns that operand round."""
     factors = [x.array for x in node.operands if step in ("multiply", "divide") and not x.sources]
@@ -185,20 +190,33 @@ def are_cosines(name: str, x: Array, answer: Callable[[Change], Floats]) -> bool
     return bool(np.isfinite(answer(np.tanh)).all() and np.isnan(answer(lambda x: x + 2)).any())
 
 
-def are_rivals(at: int, answer: Callable[[Change], Floats]) -> bool:
+def are_rivals(shape: tuple[int, ...], at: int, answer: Callable[[Change], Floats]) -> bool:
     """Whether numbers act as scores along an axis, with or without a softmax, as in a hinge loss.
 
-    Only their differences count, and one that has fallen far behind no longer does. No label is the last.
+    Only their differences within a row count. One that is no label counts as it rises, but not far below.
     """
+    count, length = math.prod(shape), shape[at]
+    rows = (5 * np.arange(count) % 13 / 4).reshape(-1, length)  # Any format holds these, and their shifts.
+    last, shifts = np.eye(length)[-1], np.arange(1, len(rows) + 1)[:, None] % 8
 
-    def behind(gap: float) -> Change:
-        return lambda x: np.moveaxis(np.moveaxis(x, at, -1) - gap * np.eye(x.shape[at])[-1], -1, at)
+    def with_more(more: Any) -> Floats:
+        changed = np.moveaxis((rows + more).reshape(*np.delete(shape, at), length), -1, at)
+        return answer(lambda _: changed)
 
-    def are_same(a: Change, b: Change) -> bool:
-        return bool(np.allclose(answer(a), answer(b), rtol=_SAME, atol=_SAME))
+    def are_same(a: Any, b: Any) -> bool:
+        return bool(np.allclose(with_more(a), with_more(b), rtol=_SAME, atol=_SAME))
 
-    far = behind(_LARGEST_SCORE)
-    return are_same(far, behind(4 * _LARGEST_SCORE)) and are_same(far, lambda x: far(x) + 1)
+    far = _LARGEST_SCORE * last
+    return are_same(0, shifts) and are_same(-far, -4 * far) and not are_same(-far, 8 * last)
+
+
+def must_increase(name: str, x: Array, answer: Callable[[Change], Floats]) -> bool:
+    """Whether numbers are in order of necessity, as the edges of bins are."""
+    if not (x.ndim == 1 and x.size > 1 and (np.diff(x) > 0).all()):
+        return False
+    if _says(name, "edges|bins|atoms|support|knots|cut|thresholds"):
+        return True
+    return bool(np.isfinite(answer(np.sort)).all() and np.isnan(answer(np.flip)).any())
 
 
 def kind_by_values(name: str, x: Array, axes: str) -> tuple[str, str]:

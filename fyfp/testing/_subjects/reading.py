@@ -1,7 +1,7 @@
 """What is made of an example: a letter and a usual length for each axis, and a role for each array."""
 
+import contextlib
 import dataclasses
-import functools
 import itertools
 from collections.abc import Callable, Collection, Mapping
 
@@ -53,13 +53,12 @@ class Reading:
                 f"the example has {len(axes)} different axes, and at most {len(_LETTERS)} can be told"
             )
         self.axes = dict(zip(_LETTERS, axes, strict=False))
-        letters = {unit: letter for letter, axis in self.axes.items() for unit in axis.units}
-        self._spelled = {
-            name: "".join(letters.get((x.shape, at), "1") for at in range(x.ndim))
-            for name, x in example.arrays.items()
-        }
+        self._spelled = self._spelling()
         self._labels: dict[str, int] = {}  # For labels of classes that only a parameter has an axis for.
         kinds, classes, uses = self._guessed()
+        if self._join_the_classes({over for kind, over in kinds.values() if kind == "indices"}):
+            self._spelled = self._spelling()
+            kinds, classes, uses = self._guessed()
         for name, kind in told.items():
             one_of("a name in kinds", name := own_name(name), example.arrays)
             if name in self._labels and _spelled_out(kind) == "indices":
@@ -94,6 +93,28 @@ class Reading:
         }
         for name in self.roles:
             self._keep_lengths_inside(name)
+
+    def _spelling(self) -> dict[str, str]:
+        letters = {unit: letter for letter, axis in self.axes.items() for unit in axis.units}
+        return {
+            name: "".join(letters.get((x.shape, at), "1") for at in range(x.ndim))
+            for name, x in self._example.arrays.items()
+        }
+
+    def _join_the_classes(self, overs: Collection[str]) -> bool:
+        """Labels may point into another array too, such as class weights, whose axis must then keep step."""
+        count, arrays = len(self.axes), self._example.arrays
+        for over, letter in itertools.product(sorted(overs), list(self.axes)):
+            if letter in overs or letter not in self.axes:
+                continue
+            classes, other = self.axes[over], self.axes[letter]
+            owners = [name for name, own in self._spelled.items() if letter in own]
+            is_apart = all(
+                over not in self._spelled[name] and arrays[name].dtype.kind == "f" for name in owners
+            )
+            if is_apart and other.length == classes.length and other.multiple == 1 and other.can_be_short:
+                self.axes[over] = classes._replace(units=classes.units + self.axes.pop(letter).units)
+        return len(self.axes) < count
 
     def _recurs(self, letter: str) -> bool:
         """Whether the formula has a step for each place along an axis, on the result of the step before."""
@@ -133,15 +154,19 @@ class Reading:
         except Exception:
             return False
 
-    def _answer(self, arrays: Arrays, name: str, change: Change) -> Floats:
-        """The formula's, with one array changed. It is NaN if there is none to be had quickly."""
-        if sum(x.size for x in arrays.values()) > _MOST_PROBED:
+    def _probe(self, arrays: Arrays, name: str) -> Callable[[Change], Floats]:
+        """The formula's answer with one array changed. It is NaN if there is none to be had quickly."""
+
+        def answer(change: Change) -> Floats:
+            if sum(x.size for x in arrays.values()) <= _MOST_PROBED:
+                with contextlib.suppress(Exception):
+                    traced = self._trace({**arrays, name: change(arrays[name]).astype(arrays[name].dtype)})
+                    return np.concatenate(
+                        [np.ravel(answers.approximate(x, _ROUGHLY)) for x in traced.outputs]
+                    )
             return np.array(np.nan)
-        try:
-            outputs = self._trace({**arrays, name: change(arrays[name]).astype(arrays[name].dtype)}).outputs
-            return np.concatenate([np.ravel(answers.approximate(x, _ROUGHLY)) for x in outputs])
-        except Exception:
-            return np.array(np.nan)
+
+        return answer
 
     def _guessed(self) -> tuple[dict[str, tuple[str, str]], str, inference.Uses]:
         """Each array's kind with the axis of its classes, all the axes that have classes, and the uses."""
@@ -165,10 +190,10 @@ class Reading:
         for name in self._example.floats:
             kind, over = inference.kind_by_values(name, arrays[name], self._spelled[name])
             classes = axis_of(uses.classes.get(name, 0), self._spelled[name])
-            if not over and inference.are_cosines(
-                name, arrays[name], functools.partial(self._answer, small, name)
-            ):
+            if not over and inference.are_cosines(name, arrays[name], self._probe(small, name)):
                 kind = "cosines"
+            elif not over and inference.must_increase(name, arrays[name], self._probe(arrays, name)):
+                kind = "increasing"
             elif classes and not over and kind not in ("mask", "binary"):
                 kind, over = "scores", classes
             elif name in uses.squashed and kind in ("unit", "positive") and not inference.is_a_label(name):
@@ -201,7 +226,7 @@ class Reading:
             for name, own in self._spelled.items()
             for over in set(targets.values())
             if kinds[name][0] == "real" and own.count(over) == 1
-            if inference.are_rivals(own.index(over), functools.partial(self._answer, firsts, name))
+            if inference.are_rivals(small[name].shape, own.index(over), self._probe(firsts, name))
         }
 
     def _told(self, name: str, kind: str, guessed: str, classes: str) -> tuple[str, str]:

@@ -50,6 +50,7 @@ def overlap(a, b):
         (lambda q, actions: q.gather(1, actions[:, None]) ** 2, (X, LABELS), "real"),
         (lambda x, labels: F.softplus(x * (1 - 2 * hot(x, labels))), (X, LABELS), "real"),
         (lambda centres, labels: centres[labels].norm(dim=1), (X.T, LABELS), "real"),
+        (lambda x, labels: torch.cdist(x, x).square() * (labels[:, None] == labels), (X, LABELS), "real"),
         (lambda distances: (-distances).softmax(1), (X.exp(),), "positive"),
         (lambda distances: (-0.5 * distances).logsumexp(1), (X.exp(),), "positive"),
         (lambda residuals: (-residuals.abs()).logsumexp(1), (X,), "real"),
@@ -58,6 +59,8 @@ def overlap(a, b):
         (lambda action: action.atanh(), (X.tanh(),), "cosines"),
         (lambda x, labels: F.cross_entropy(x, labels), (X.tanh(), LABELS), "scores"),
         (lambda x: x**2, (X.tanh(),), "real"),
+        (lambda c: c.sigmoid().diff().log(), (X[0].sort().values,), "increasing"),
+        (lambda c: c.sigmoid().log(), (X[0].sort().values,), "real"),
         (overlap, (BOXES, BOXES.flip(0)), "boxes"),
         (lambda x: x**2, (X[:, :4].exp(),), "positive"),
     ],
@@ -110,6 +113,26 @@ def test_a_weighted_mean_of_zeros_keeps_some_weight():
         return (weight * x**2).sum() / weight.sum()
 
     assert certify(weighted, example=(X[0], U[0]), regimes=["zeros"], **SMALL).passed
+
+
+def test_a_projection_keeps_something_to_project_on():
+    def projection(x, onto):
+        return (x * onto).sum(1, keepdim=True) / (onto**2).sum(1, keepdim=True) * onto
+
+    assert certify(projection, example=(X, X.flip(0)), regimes=["zeros"], skip=["gradient"], **SMALL).passed
+
+
+def test_class_weights_keep_step_with_the_classes():
+    def weighted(x, labels, weight):
+        return -(weight[labels] * x.log_softmax(1).gather(1, labels[:, None])[:, 0]).sum()
+
+    assert [role.axes for role in reading(weighted, X, LABELS, U[0]).roles.values()] == ["nk", "n", "k"]
+
+
+def test_a_tiny_scale_may_be_squared_but_shows_an_epsilon():
+    how = {"example": (X[0].exp(),), "regimes": ["tiny_target"], **SMALL}
+    assert certify(lambda s: (s**2).log() / 2, lambda s: s.log(), **how).passed
+    assert not certify(lambda s: s.clamp(min=1e-12).log(), lambda s: s.log(), stop_early=True, **how).passed
 
 
 def test_an_axis_is_called_by_its_place():

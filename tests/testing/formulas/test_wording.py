@@ -22,7 +22,7 @@ def variance(x):
 def test_a_variance_in_one_pass_is_one_fault_of_an_offset():
     (fault,) = faults(lambda x: np.sqrt(variance(x) + 1e-3), None, X, regimes=["large", "offset"])
     assert "return squares - x.mean(-1) ** 2\n`subtract`" in fault.advice
-    assert "Subtract first and square afterwards" in fault.advice
+    assert "Subtract first and multiply afterwards" in fault.advice
     assert "right while the common offset of x is" in fault.breaking_point
 
 
@@ -76,6 +76,16 @@ def test_an_empty_row_is_named_with_its_division():
     (fault,) = faults(kernel, formula, np.exp(X), np.float32(Y > -1), regimes=["zeros"])
     assert fault.diagnosis == "the value is NaN only where a whole row of mask is off"
     assert "`divide` divides 0 by 0" in fault.advice
+
+
+def test_an_epsilon_that_shows_is_named_once():
+    def kernel(x):
+        p = np.maximum(np.exp(-np.logaddexp(0, -x)), 1e-8)
+        return np.log(p)
+
+    (fault,) = faults(kernel, lambda x: -np.logaddexp(0, -x), X, regimes=["large", "confident", "offset"])
+    assert "1e-8)\n`maximum` has an epsilon of 1e-08" in fault.advice
+    assert fault.breaking_point.endswith("right while x is above -18.4, wrong beyond")
 
 
 def test_equal_arguments_are_named():
