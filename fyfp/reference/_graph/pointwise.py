@@ -185,7 +185,22 @@ def _arcsinh(x: Extended) -> Extended:
     return upper.where(~is_negative, -upper)
 
 
-entry(special.expit, _sigmoid, [lambda y, x: y * special.expit(-x)], LIBRARY)
+# A copy, with the error of a number near 1.
+_FROM_ONE = Operation(
+    "from_one",
+    np.asarray,
+    lambda node, i, g: g,
+    lambda node, y, _, errors, of: errors[0] + of.eps,
+    lambda x: x,
+)
+
+
+def _from_one(x: Real) -> Real:
+    """A slope such as 1 - y, which automatic differentiation forms from the rounded y."""
+    return Node(_FROM_ONE, [x], x.shape) if isinstance(x, Node) else x
+
+
+entry(special.expit, _sigmoid, [lambda y, x: y * _from_one(special.expit(-x))], LIBRARY)
 entry(
     np.logaddexp,
     _logaddexp,
@@ -195,7 +210,7 @@ entry(
 
 # The hyperbolic family.
 
-entry(np.tanh, _tanh, [lambda y, x: 4 * special.expit(2 * x) * special.expit(-2 * x)], LIBRARY)
+entry(np.tanh, _tanh, [lambda y, x: _from_one(4 * special.expit(2 * x) * special.expit(-2 * x))], LIBRARY)
 entry(np.sinh, lambda x: (x.expm1() - (-x).expm1()) * 0.5, [lambda y, x: np.cosh(x)], LIBRARY)
 entry(np.cosh, lambda x: 1 + (x.expm1() + (-x).expm1()) * 0.5, [lambda y, x: np.sinh(x)], LIBRARY)
 entry(np.arctanh, lambda x: (x.log1p() - (-x).log1p()) * 0.5, [lambda y, x: 1 / ((1 - x) * (1 + x))], LIBRARY)

@@ -5,7 +5,6 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-import ml_dtypes
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
@@ -190,6 +189,8 @@ class Traced(NDArrayOperatorsMixin):
         options = dict(options)
         out = options.pop("out", None)
         if function is np.nan_to_num and len(arguments) == 1:
+            import ml_dtypes  # It takes a second.
+
             largest = float(ml_dtypes.finfo(self.dtype).max)
             options = {"posinf": largest, "neginf": -largest} | options
             out = None if options.pop("copy", True) else self

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
-import ml_dtypes
 import mpmath
 import numpy as np
 
@@ -91,6 +90,8 @@ class Rounded:
             return np.asarray(self.y.argmax(axis=-1))
         if not domain.has_labels or domain.contains(Target(self.y, SUM_TOLERANCE / 2)).all():
             return self.y
+        import ml_dtypes  # It takes a second.
+
         # A loss lets a sum be as far from 1 as its dtype explains, so y goes back to the one it came from.
         narrow = (self.y.astype(dtype) for dtype in (ml_dtypes.bfloat16, np.float16, np.float32))
         return next((y for y in narrow if (y == self.y).all()), self.y)

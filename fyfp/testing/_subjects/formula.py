@@ -63,7 +63,7 @@ class Formula(OfGraph):
         self.framework, first = self._first_trace()
         self.reading = Reading(example, self.trace, kinds, grows=grows)
         self.lengths, roles = self.reading.lengths, self.reading.roles
-        self.recurs = bool(self.reading.recursions)
+        self.recurs = bool(self.reading.recursions) or any(role.is_running for role in roles.values())
         self.held_axes = [letter for letter, axis in self.reading.axes.items() if not axis.multiple]
         # A mask, a label or a count has no derivative to speak of, even in an array of floats.
         floats = [name for name in example.floats if roles[name].kind in (*CONTINUOUS, "weights")]
@@ -128,8 +128,7 @@ class Formula(OfGraph):
         return None
 
     def axis_word(self, axis: str) -> str:
-        has_classes = any(role.over == axis for role in self.reading.roles.values())
-        return "classes" if axis == "k" and has_classes else "rows" if axis == "n" else f"along {axis}"
+        return self.reading.word(axis)
 
     def ignored_label(self, problem: Problem | None = None) -> int | None:
         return self.options(problem).get("ignore_index", self._ignored)

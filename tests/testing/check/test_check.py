@@ -235,3 +235,8 @@ def test_a_check_needs_no_extra():
     blocked = f"import sys; sys.modules.update(dict.fromkeys({extras})); from fyfp.testing import check"
     program = "print(check(lambda x: x, 'fy_squared', quantity='link', dtype='bfloat16').passed)"
     assert run_python("-c", f"{blocked}\n{program}").strip() == "True"
+
+
+def test_the_judge_starts_without_the_slow_imports():
+    program = "import sys, fyfp.testing; print({'ml_dtypes', 'scipy.optimize'} & set(sys.modules))"
+    assert run_python("-c", program).strip() == "set()"

@@ -69,3 +69,37 @@ def test_an_answer_that_vanishes_for_one_row_keeps_a_floor():
         return (len(x) * x.exp().sum(0).log() - x.sum(0)).sum()
 
     assert certify(kernel, formula, example=(normal(6),), **FEW).passed
+
+
+def test_a_slope_that_autograd_forms_from_one_may_be_multiplied():
+    def asymmetric(x, y):
+        p = x.sigmoid()
+        q = (1.05 - p).clamp(max=1)
+        return -(y * p.log() * (1 - p) + (1 - y) * q.log() * (1 - q) ** 4).sum()
+
+    def shifted(x, y, margin=0.05):
+        m = (x.sigmoid() - margin).clamp(min=0)
+        return -torch.where(y > 0, F.logsigmoid(x) * torch.sigmoid(-x), torch.log1p(-m) * m**4).sum()
+
+    how = {"example": (PAIR[0], (PAIR[1] > 0).float()), "regimes": ["large", "confident"], "max_classes": 11}
+    assert certify(shifted, asymmetric, **how)
+    assert certify(lambda x, y: shifted(x, y, 0.0501), asymmetric, stop_early=True, **how).failures
+
+
+def test_float16_arithmetic_does_not_excuse_ordinary_answers_as_overflows():
+    def formula(x):
+        return x * x + 1
+
+    how = {"example": (normal(8).half(),), "compute": "float16", **FEW}
+    assert certify(formula, **how)
+    assert certify(lambda x: formula(x) + (x > 1), formula, **how).failures[0].kind == "wrong"
+
+
+def test_a_running_softmax_may_round_at_the_size_of_any_score():
+    def formula(scores):
+        return (scores.exp().cumsum(-1).log() - scores).sum()
+
+    def kernel(scores):
+        return (scores.logcumsumexp(-1) - scores).sum()
+
+    assert certify(kernel, formula, example=PAIR[:1], regimes=["large", "trained"], max_classes=11)

@@ -38,7 +38,12 @@ _SPANS: dict[str, Callable[[Node], Node]] = {
     "counts": lambda t: t * 4,
 }
 _PER_PROBABILITY = 2.0**12  # A term up to this many times a probability is taken to have it as a factor.
-_HEADROOM = 2.0**-23  # An answer within this factor of the largest number may have a sum that overflows.
+_HEADROOM = 2.0**-23  # Of the largest number.
+
+
+def _largest_safe(most: float, terms: int) -> float:
+    """A larger answer may have a sum that overflows. A narrow format has room only for the sum itself."""
+    return max(_HEADROOM * most, min(math.sqrt(most), most / terms))
 
 
 def _probabilities(scores: Floats, axis: int) -> Floats:
@@ -61,7 +66,8 @@ class OfGraph(WithTruth):
         errors, truths, found = self._errors(problem, exact, of), self.graph(problem).truths, {}
         eps = of.compute.eps
         step = eps + self._carried(problem, of).longest / 16  # A long sum may be off by more than one step.
-        is_huge = (size(self.value(problem)) > _HEADROOM * of.compute.max).any()
+        largest_safe = _largest_safe(of.compute.max, problem.size)
+        is_huge = (size(self.value(problem)) > largest_safe).any()
         for name, answer in exact.items():
             growths, error = self._growths(problem, name), errors[name]
             typical, top, vanishes = self.scale(problem, name).times(math.prod(growths))
@@ -84,12 +90,14 @@ class OfGraph(WithTruth):
                 floor = FLOOR * (eps * typical + step * top * self._peaks(problem, name))
                 # The carried error is of the first order, and so misses what a move finds at a peak.
                 found[name] = np.maximum(np.minimum(error, cap), 2 * moves[name]) + floor + besides
-            may_overflow = (size(answer) > _HEADROOM * of.compute.max) | (is_huge and name != "value")
+            may_overflow = (size(answer) > largest_safe) | (is_huge and name != "value")
             found[name] = np.where(may_overflow | self._is_left_open(answer), np.inf, found[name])
         return found
 
     def _inner_height(self, problem: Problem, of: Arithmetic) -> float:
         """The largest top score of a row that the formula makes itself. `_cancelled` has the given ones."""
+        if running := [name for name, role in self.roles_of(problem).items() if role.is_running]:
+            return max(float(size(problem[name]).max()) for name in running)  # Any score tops some start.
         if self.of_kind(problem, "scores") and not self.recurs:
             return 0.0
         rows = map(self._carried(problem, of).value, structure.scores_in(self.graph(problem).value))
@@ -222,8 +230,9 @@ class OfGraph(WithTruth):
             if kind == "scores" and of.careful and node.shape == problem[names[node]].shape:
                 gaps = self.centred(problem, names[node])  # An offset earns nothing, nor does the top score.
                 x = size(gaps) + (gaps != 0)
-            is_fixed = ~np.isfinite(x) | ((kind == "unit") & (x == 1))
-            found[node] = of.compute.eps * np.where(is_fixed, 0.0, x), kind == "unit"
+            ends_at_1 = kind in ("unit", "cosines")
+            is_fixed = ~np.isfinite(x) | (ends_at_1 & (abs(x) == 1))
+            found[node] = of.compute.eps * np.where(is_fixed, 0.0, x), ends_at_1
         # The smaller term of a sum is rounded at the size of the larger, however the formula goes on.
         terms = [node for node, kind in kinds.items() if kind in ("real", "negative")]
         for node in structure.sums_of_inputs(graph.value, terms):
