@@ -185,7 +185,7 @@ def are_cosines(name: str, x: Array, answer: Callable[[Change], Floats]) -> bool
     """Whether numbers from -1 to 1 must stay there. `answer` is the formula's, from others in their place."""
     if not (x.ndim and x.min() < 0 < x.max() and abs(x).max() <= 1):
         return False
-    if _says(name, "(^|_)cos|sim(s|ilarit.*)?($|_)|^corr"):
+    if _says(name, "(^|_)(cos(ine|sim|theta)?|sim(ilarit(y|ies))?|corr(elation)?)s?($|_)"):
         return True
     return bool(np.isfinite(answer(np.tanh)).all() and np.isnan(answer(lambda x: x + 2)).any())
 
@@ -210,11 +210,13 @@ def are_rivals(shape: tuple[int, ...], at: int, answer: Callable[[Change], Float
     return are_same(0, shifts) and are_same(-far, -4 * far) and not are_same(-far, 8 * last)
 
 
-def must_increase(name: str, x: Array, answer: Callable[[Change], Floats]) -> bool:
+def must_increase(name: str, arrays: Arrays, answer: Callable[[Change], Floats]) -> bool:
     """Whether numbers are in order of necessity, as the edges of bins are."""
-    if not (x.ndim == 1 and x.size > 1 and (np.diff(x) > 0).all()):
+    x = arrays[name]
+    is_alone = sum(other.shape == x.shape for other in arrays.values()) == 1  # Else it has a number a row.
+    if not (x.ndim == 1 and x.size > 1 and is_alone and (np.diff(x) > 0).all()):
         return False
-    if _says(name, "edges|bins|atoms|support|knots|cut|thresholds"):
+    if _says(name, "edges|bins|atoms|support|knots|cuts|cutpoints|thresholds"):
         return True
     return bool(np.isfinite(answer(np.sort)).all() and np.isnan(answer(np.flip)).any())
 

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class Reading:
         self._spelled = self._spelling()
         self._labels: dict[str, int] = {}  # For labels of classes that only a parameter has an axis for.
         kinds, classes, uses = self._guessed()
-        if self._join_the_classes({over for kind, over in kinds.values() if kind == "indices"}):
+        if self._join_axes({name: over for name, (kind, over) in kinds.items() if kind == "indices"}):
             self._spelled = self._spelling()
             kinds, classes, uses = self._guessed()
         for name, kind in told.items():
@@ -101,20 +101,25 @@ class Reading:
             for name, x in self._example.arrays.items()
         }
 
-    def _join_the_classes(self, overs: Collection[str]) -> bool:
-        """Labels may point into another array too, such as class weights, whose axis must then keep step."""
-        count, arrays = len(self.axes), self._example.arrays
-        for over, letter in itertools.product(sorted(overs), list(self.axes)):
-            if letter in overs or letter not in self.axes:
-                continue
-            classes, other = self.axes[over], self.axes[letter]
-            owners = [name for name, own in self._spelled.items() if letter in own]
-            is_apart = all(
-                over not in self._spelled[name] and arrays[name].dtype.kind == "f" for name in owners
-            )
-            if is_apart and other.length == classes.length and other.multiple == 1 and other.can_be_short:
-                self.axes[over] = classes._replace(units=classes.units + self.axes.pop(letter).units)
+    def _join_axes(self, labels: Mapping[str, str]) -> bool:
+        """Join those that are as long in the example and go together by way of labels, if any do."""
+        count = len(self.axes)
+        for kept, joined in list(self._partners(labels)):
+            are_apart = not any(kept in own and joined in own for own in self._spelled.values())
+            if are_apart and kept in self.axes and joined in self.axes:
+                axis, other = self.axes[kept], self.axes[joined]
+                if other.length == axis.length and other.multiple == 1 and other.can_be_short:
+                    self.axes[kept] = axis._replace(units=axis.units + self.axes.pop(joined).units)
         return len(self.axes) < count
+
+    def _partners(self, labels: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+        """Indexing takes these at other lengths too: rows and their labels, and classes and their weights."""
+        spelled = self._spelled
+        for name, over in labels.items():
+            with_classes = "".join(own for own in spelled.values() if over in own)
+            rows = [axis for axis in with_classes if axis != over and axis not in spelled[name]]
+            for axis in (axis for axis in self.axes if axis not in with_classes + "".join(labels.values())):
+                yield from ((row, axis) for row in rows) if axis in spelled[name] else [(over, axis)]
 
     def _recurs(self, letter: str) -> bool:
         """Whether the formula has a step for each place along an axis, on the result of the step before."""
@@ -192,7 +197,7 @@ class Reading:
             classes = axis_of(uses.classes.get(name, 0), self._spelled[name])
             if not over and inference.are_cosines(name, arrays[name], self._probe(small, name)):
                 kind = "cosines"
-            elif not over and inference.must_increase(name, arrays[name], self._probe(arrays, name)):
+            elif not over and inference.must_increase(name, arrays, self._probe(arrays, name)):
                 kind = "increasing"
             elif classes and not over and kind not in ("mask", "binary"):
                 kind, over = "scores", classes

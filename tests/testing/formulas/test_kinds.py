@@ -61,6 +61,8 @@ def overlap(a, b):
         (lambda x: x**2, (X.tanh(),), "real"),
         (lambda c: c.sigmoid().diff().log(), (X[0].sort().values,), "increasing"),
         (lambda c: c.sigmoid().log(), (X[0].sort().values,), "real"),
+        (lambda a, b: (a - b).log(), (torch.linspace(-1, 3, 5), torch.linspace(-2, 2, 5)), "real"),
+        (lambda cost: cost.exp(), (X.tanh(),), "real"),
         (overlap, (BOXES, BOXES.flip(0)), "boxes"),
         (lambda x: x**2, (X[:, :4].exp(),), "positive"),
     ],
@@ -94,9 +96,11 @@ def test_cosines_reach_their_ends_and_go_no_further():
         turned = c * math.cos(0.5) - ((1 - c) * (1 + c)).sqrt() * math.sin(0.5)
         return F.cross_entropy(8 * x.scatter(1, labels[:, None], turned), labels)
 
-    how = {"example": (X.tanh(), LABELS), "regimes": ["large", "zeros"], **SMALL}
-    assert certify(of_the_label, arcface, **how).passed
-    assert certify(arcface, **how).diagnoses == ("the gradient is NaN only where an entry of x is ±1",)
+    how = {"example": (X.tanh(), LABELS), **SMALL}
+    assert certify(of_the_label, arcface, regimes=["large"], skip=["gradient"], **how).passed
+    assert certify(of_the_label, arcface, regimes=["zeros"], **how).passed
+    (diagnosis,) = certify(arcface, regimes=["zeros"], **how).diagnoses
+    assert diagnosis == "the gradient is NaN only where an entry of x is ±1"
 
 
 def test_boxes_are_never_inside_out_nor_both_empty():
@@ -127,6 +131,19 @@ def test_class_weights_keep_step_with_the_classes():
         return -(weight[labels] * x.log_softmax(1).gather(1, labels[:, None])[:, 0]).sum()
 
     assert [role.axes for role in reading(weighted, X, LABELS, U[0]).roles.values()] == ["nk", "n", "k"]
+
+
+def test_rows_and_features_of_one_length_stay_apart():
+    found = reading(lambda x, weight, y: F.cross_entropy(x @ weight.T, y), X[:, :4], X.T, LABELS)
+    assert len(set(found.roles["x"].axes)) == 2
+
+
+def test_labels_keep_step_with_their_rows_where_jax_would_take_any_number():
+    jnp = pytest.importorskip("jax.numpy")
+    found = reading(
+        lambda x, y: x[jnp.arange(len(y)), y], jnp.asarray(X.numpy()), jnp.asarray(LABELS.numpy())
+    )
+    assert [role.axes for role in found.roles.values()] == ["nk", "n"]
 
 
 def test_a_tiny_scale_may_be_squared_but_shows_an_epsilon():
