@@ -210,6 +210,12 @@ def are_rivals(shape: tuple[int, ...], at: int, answer: Callable[[Change], Float
     return are_same(0, shifts) and are_same(-far, -4 * far) and not are_same(-far, 8 * last)
 
 
+def are_boxes(name: str, x: Array, takes_only_four: bool) -> bool:
+    """Whether the last axis has the corners (x1, y1, x2, y2)."""
+    are_corners = x.shape[-1:] == (4,) and bool((x[..., 2:] > x[..., :2]).all())
+    return are_corners and ((takes_only_four and x.size > 12) or _says(name, "box"))  # Fewer may be chance.
+
+
 def must_increase(name: str, arrays: Arrays, answer: Callable[[Change], Floats]) -> bool:
     """Whether numbers are in order of necessity, as the edges of bins are."""
     x = arrays[name]
@@ -237,8 +243,6 @@ def kind_by_values(name: str, x: Array, axes: str) -> tuple[str, str]:
         return "choices", ""
     if not np.ptp(x) or _says(name, "logit|advantage|reward"):
         return "real", ""
-    if x.shape[-1] == 4 and (x[..., 2:] > x[..., :2]).all() and (x.size > 12 or _says(name, "box")):
-        return "boxes", ""
     if x.min() < 0:
         return "negative" if x.max() <= 0 else "real", ""
     if x.max() <= 1:

@@ -65,6 +65,9 @@ class Reading:
                 continue
             kinds[name] = self._told(name, kind, kinds[name][1], classes or "".join(self.axes)[-1:])
 
+        for corners in (self._spelled[name][-1] for name, (kind, _) in kinds.items() if kind == "boxes"):
+            self.axes[corners] = self.axes[corners]._replace(multiple=0)
+
         table = self._renamed([over for _, over in kinds.values() if over])
         self.axes = {letter.translate(table): axis for letter, axis in self.axes.items()}
         self.roles = {
@@ -194,6 +197,7 @@ class Reading:
         kinds = {}
         for name in self._example.floats:
             kind, over = inference.kind_by_values(name, arrays[name], self._spelled[name])
+            ends_in_a_held_axis = bool(free) and self._spelled[name][-1:] not in free
             classes = axis_of(uses.classes.get(name, 0), self._spelled[name])
             if not over and inference.are_cosines(name, arrays[name], self._probe(small, name)):
                 kind = "cosines"
@@ -201,6 +205,8 @@ class Reading:
                 kind = "increasing"
             elif classes and not over and kind not in ("mask", "binary"):
                 kind, over = "scores", classes
+            elif not over and inference.are_boxes(name, arrays[name], ends_in_a_held_axis):
+                kind = "boxes"
             elif name in uses.squashed and kind in ("unit", "positive") and not inference.is_a_label(name):
                 kind = "real"
             kinds[name] = kind, over

@@ -64,7 +64,7 @@ def overlap(a, b):
         (lambda a, b: (a - b).log(), (torch.linspace(-1, 3, 5), torch.linspace(-2, 2, 5)), "real"),
         (lambda cost: cost.exp(), (X.tanh(),), "real"),
         (overlap, (BOXES, BOXES.flip(0)), "boxes"),
-        (lambda x: x**2, (X[:, :4].exp(),), "positive"),
+        (lambda x: x**2, (BOXES,), "positive"),
     ],
 )
 def test_the_first_argument_is_read_from_its_use(function, example, kind):
@@ -110,6 +110,10 @@ def test_boxes_are_never_inside_out_nor_both_empty():
 
     how = {"regimes": ["large", "zeros", "wrong"], "skip": ["gradient"], **SMALL}
     assert certify(iou, lambda a, b: torch.div(*overlap(a, b)), example=(BOXES, BOXES.flip(0)), **how).passed
+
+
+def test_boxes_keep_four_corners_even_if_the_formula_takes_more():
+    assert reading(lambda boxes: boxes**2, BOXES).lines(()) == ["boxes (n, 4): the corners of boxes"]
 
 
 def test_a_weighted_mean_of_zeros_keeps_some_weight():
