@@ -37,6 +37,16 @@ JOBS = {
         "assert fyfp.testing.certify(F.cross_entropy, 'cross_entropy', dtype='float32').passed",
         imports="import torch.nn.functional as F",
     ),
+    "linear": Job(
+        "`certify` of its `linear_cross_entropy`",
+        "assert fyfp.testing.certify(F.linear_cross_entropy, 'linear_cross_entropy').passed",
+        imports="import torch.nn.functional as F",
+    ),
+    "jax": Job(
+        "`certify` of optax's cross-entropy",
+        "assert fyfp.testing.certify(lambda x, y: f(x, y), 'cross_entropy', skip=['soft']).passed",
+        imports="from optax import softmax_cross_entropy_with_integer_labels as f",
+    ),
     "explore": Job("`fyfp explore`", _command("explore")),
     "validate": Job("`fyfp validate`", _command("validate"), is_repeated=False),
 }
@@ -76,7 +86,7 @@ def run(job: Job, checkout: Path, runs: int) -> list[Seconds]:
 
 
 def table(names: Iterable[str], other: Path | None = None) -> Iterator[list[str]]:
-    comparison = ["The other checkout", "Ratio", "Ratio of processor time"] * bool(other)
+    comparison = ["The other checkout", "Ratio", "Of processor time", "From the cache"] * bool(other)
     yield ["Job", "Empty cache", "From the cache", *comparison]
     for checkout in filter(None, (DOCS.parent, other)):
         compileall.compile_dir(checkout / "fyfp", quiet=2)  # As installing does.
@@ -85,8 +95,9 @@ def table(names: Iterable[str], other: Path | None = None) -> Iterator[list[str]
         cold, *warm = run(job, DOCS.parent, 1 + job.is_repeated)
         cells = [job.title, f"{cold.elapsed:.1f} s", f"{warm[0].elapsed:.1f} s" if warm else ""]
         if other:
-            (theirs,) = run(job, other, 1)
+            theirs, *their_warm = run(job, other, 1 + job.is_repeated)
             cells += [f"{theirs.elapsed:.1f} s", *(f"{a / b:.2f}" for a, b in zip(cold, theirs, strict=True))]
+            cells += [f"{warm[0].elapsed / their_warm[0].elapsed:.2f}" if warm else ""]
         yield cells
 
 

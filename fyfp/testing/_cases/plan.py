@@ -176,7 +176,9 @@ class Plan:
         first, last = self.targets[0], self.targets[-1]
         for i, k in enumerate(_FEWER_CLASSES if self.is_thrifty else _CLASSES):
             is_short = k < _LONG
-            spec = Spec("edges", first, self.plain, {"n": 6 if is_short else 3, "k": k}, ignored="none")
+            is_compiled_already = self.is_thrifty and k == 1  # A scene has that shape, with the usual rows.
+            lengths = {"k": k} if is_compiled_already else {"n": 6 if is_short else 3, "k": k}
+            spec = Spec("edges", first, self.plain, lengths, ignored="none")
             yield spec
             if is_short or i % 2 or self.is_thrifty:
                 yield spec._replace(regime="masked")
@@ -240,7 +242,7 @@ class Plan:
         # Powers of two, where the function has only its own gradient to scale, add no rounding.
         is_free = self.subject.scales_exactly
         upstream = rng.uniform(0.25, 2, _PATTERN) if is_free else 2.0 ** rng.integers(-2, 2, _PATTERN)
-        upstream *= np.resize([1, -1, 1], _PATTERN) * rng.choice([-1, 1, 1])
+        upstream *= np.where(np.arange(_PATTERN) % 3 == 1, -1, 1) * rng.choice([-1, 1, 1])
         if kind == "zeros":
             upstream[::3] = 0
         return upstream * (self.loss_scale if kind == "scaled" else 1)

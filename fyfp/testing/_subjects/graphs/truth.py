@@ -54,8 +54,7 @@ class WithTruth(WithCases):
         super().__init__()
         # Only the latest few are kept, since a large one holds many arrays.
         self._graphs: weakref.WeakKeyDictionary[Problem, tuple[Subject, Graph]] = weakref.WeakKeyDictionary()
-        self._scales: dict[str, Scale] = {}  # Of problems.
-        self._own_scales: dict[str, Scale] = {}  # Of the ordinary ones that those are read from.
+        self._scales: dict[str, Scale] = {}  # Of ordinary problems.
 
     def graph(self, problem: Problem) -> Graph:
         owner, graph = self._graphs.get(problem, (None, None))
@@ -166,17 +165,15 @@ class WithTruth(WithCases):
     def scale(self, problem: Problem, quantity: str) -> Scale:
         """For this upstream gradient."""
         specs = self.ordinary(problem)
-        key = repr((specs, self.fixed, problem.form, "upstream" in problem, quantity))
-        if key not in self._scales:
-            own = [self._scale_of(problem, spec, quantity) for spec in specs]
-            may_vanish = problem.size <= _FEW_ENTRIES or max(scale.top for scale in own) < _NOISE
-            lengthened = self._lengthened(problem, specs[0]) if may_vanish else []
-            longer = [self._scale_of(problem, spec, quantity) for spec in lengthened]
-            top, own_top = (max(scale.top for scale in scales) for scales in (own + longer, own))
-            typical = functools.reduce(np.maximum, (scale.typical for scale in own + longer))
-            self._scales[key] = Scale(typical, top, vanishes=own_top <= _VANISHING * top)
+        own = [self._scale_of(problem, spec, quantity) for spec in specs]
+        own_top = max(scale.top for scale in own)
+        may_vanish = problem.size <= _FEW_ENTRIES or own_top < _NOISE
+        lengthened = self._lengthened(problem, specs[0]) if may_vanish else []
+        scales = own + [self._scale_of(problem, spec, quantity) for spec in lengthened]
+        top = max(scale.top for scale in scales)
+        typical = functools.reduce(np.maximum, (scale.typical for scale in scales))
         weight = 1.0 if quantity == "value" else float(abs(self.upstream(problem)).max(initial=0.0))
-        return self._scales[key].times(weight)
+        return Scale(typical, top, vanishes=own_top <= _VANISHING * top).times(weight)
 
     def _lengthened(self, problem: Problem, spec: Spec) -> list[Spec]:
         short = [axis for axis, n in problem.lengths.items() if n < _SHORT and axis not in self.held_axes]
@@ -195,9 +192,9 @@ class WithTruth(WithCases):
 
     def _scale_of(self, problem: Problem, spec: Spec, quantity: str) -> Scale:
         key = repr((spec, self.fixed, problem.form, quantity, self.graph(problem).parts))
-        if key not in self._own_scales:
-            self._own_scales[key] = self._measured(problem, spec, quantity)
-        return self._own_scales[key]
+        if key not in self._scales:
+            self._scales[key] = self._measured(problem, spec, quantity)
+        return self._scales[key]
 
     def _measured(self, problem: Problem, spec: Spec, quantity: str) -> Scale:
         known, key, parts = self.graph(problem).ordinary, repr(spec), self.graph(problem).parts
