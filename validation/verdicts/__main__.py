@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import time
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -23,15 +24,20 @@ LISTS: dict[str, Sequence[Entry]] = {
 
 def study(lists: Mapping[str, Sequence[Entry]], seeds: range, longest: int | None = None) -> bool:
     """Print a row for each seed, and each false verdict as it comes. Return whether all were true."""
-    print(f"| Seed | {' | '.join(lists)} |\n|{'---|' * (1 + len(lists))}", flush=True)
+    print(f"| Seed | {' | '.join(lists)} | Most processor time |\n|{'---|' * (2 + len(lists))}", flush=True)
     are_all_true = True
     for seed in seeds:
-        cells = []
+        cells, seconds = [], {}
         for entries in lists.values():
-            true = sum(_is_true(entry, seed, longest) for entry in entries)
+            true = 0
+            for entry in entries:
+                start = time.process_time()
+                true += _is_true(entry, seed, longest)
+                seconds[entry.name] = time.process_time() - start
             cells.append(f"{true} of {len(entries)}")
             are_all_true &= true == len(entries)
-        print(f"| {seed} | {' | '.join(cells)} |", flush=True)
+        slowest = max(seconds, key=seconds.__getitem__)
+        print(f"| {seed} | {' | '.join(cells)} | {seconds[slowest]:.0f} s: {slowest} |", flush=True)
     return are_all_true
 
 

@@ -72,7 +72,8 @@ def certify(
     kinds : mapping, optional
         What an array of the example holds, where the guess is wrong: ``"scores"``, ``"probabilities"``,
         ``"log_probabilities"``, ``"positive"``, ``"unit"``, ``"binary"``, ``"indices"``, ``"mask"``,
-        ``"real"``, ``"negative"``, ``"counts"``, ``"weights"``, ``"one_hot"`` or ``"choices"``.
+        ``"real"``, ``"negative"``, ``"counts"``, ``"weights"``, ``"one_hot"``, ``"cosines"``,
+        ``"boxes"``, ``"increasing"`` or ``"choices"``.
     wrt : collection of str, optional
         The arrays of the example whose gradients are checked. By default, those that require one, or else
         all that hold real numbers. A module's parameters count too.
