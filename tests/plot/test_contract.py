@@ -18,7 +18,6 @@ SHANNON, LOSS = fyfp.Shannon(), fyfp.get_loss("fp_logistic")
 
 
 def gan_arguments():
-    pytest.importorskip("autograd")
     data = np.arange(10.0)
     return duality.GAN(data, hidden=[4]).fit(max_iter=1, rng=0), data
 

@@ -164,7 +164,6 @@ def test_mixing_has_a_path_for_each_copy_and_its_name_stays_text():
 
 @pytest.mark.parametrize("conditional", [False, True])
 def test_a_gan_in_the_plane(conditional):
-    pytest.importorskip("autograd")
     points = NOISE * [1, 10] + [0, 500]
     data, given = (points[:, 1], points[:, 0]) if conditional else (points, None)
     fit = duality.GAN(data, given=given, hidden=[8]).fit(max_iter=3, rng=0)
@@ -184,7 +183,6 @@ def test_a_gan_in_the_plane(conditional):
 
 
 def test_a_gan_on_a_line():
-    pytest.importorskip("autograd")
     fit = duality.GAN(NOISE[:, 0], hidden=[8]).fit(max_iter=3, rng=0)
     left, right = plot.gan(fit, NOISE[:, 0], rng=0)
     x, scores = right.lines[0].get_xydata().T

@@ -28,7 +28,7 @@ class GAN:
     """The game between a generator f(z) and a discriminator g(x), both small ReLU networks.
 
     With `given`, both also see the condition w, and f(z, w) learns the data's distribution given w.
-    Columns are standardised inside, so their units do not matter. Needs the ``learn`` extra.
+    Columns are standardised inside, so their units do not matter.
 
     Parameters
     ----------
@@ -211,9 +211,9 @@ class GANFit:
         players, rows = self.gan._players, self.gan._data.read(points, "points")
         conditions = self.gan._conditions(given, len(rows))
         same_rows(points=rows, given=conditions)
-        layers = players.discriminator.layers(self._weights(snapshot, averaged)[1])
+        y = self._weights(snapshot, averaged)[1]
         with np.errstate(all="ignore"):
-            return _finite(players.score(layers, rows, conditions)[:, 0])
+            return _finite(players.score(y, rows, conditions).output[:, 0])
 
     def diagnose(
         self, modes: int | ArrayLike = 8, *, n: int = 4000, averaged: bool = True, rng: Seed = None

@@ -1,17 +1,14 @@
 """A small ReLU network whose weights are one flat vector, which is what a `Game` moves."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from fyfp._core import Floats
-from fyfp._core.extras import require
+from fyfp._core import Array, Floats
 
-# Matrix, bias, matrix, bias, …: arrays, or autograd's stand-ins for them.
-Layers = Sequence[Any]
+Layers = Sequence[Floats]  # Matrix, bias, matrix, bias, …
 
 
 class Network:
@@ -31,16 +28,43 @@ class Network:
         spans = pairwise([0, *self.ends])
         return [weights[a:b].reshape(shape) for (a, b), shape in zip(spans, self.shapes, strict=True)]
 
-    def gradient(self, function: Callable[[Layers], Any], weights: Floats) -> Floats:
-        """The gradient of a function of the layers, as a flat vector."""
-        parts = require("autograd", "learn").grad(function)(self.layers(weights))
+
+class Pass:
+    """A network's `output` for each row, and its derivatives there. The last layer is linear."""
+
+    def __init__(self, layers: Layers, rows: Floats) -> None:
+        self.matrices, self.inputs = layers[::2], [rows]
+        self.gates: list[Array] = []  # For each hidden layer, where a unit is on.
+        for matrix, bias in zip(self.matrices, layers[1::2], strict=True):
+            self.output = self.inputs[-1] @ matrix
+            self.output += bias
+            if len(self.inputs) < len(self.matrices):
+                self.gates.append(self.output > 0)
+                self.output *= self.gates[-1]
+                self.inputs.append(self.output)
+
+    def _backward(self, upstream: Floats) -> list[Floats]:
+        """The gradient of ⟨upstream, output⟩ in what each layer's matrix gives, from the first."""
+        slopes = [upstream]
+        for matrix, gate in zip(self.matrices[:0:-1], self.gates[::-1], strict=True):
+            slopes.insert(0, np.dot(slopes[0], matrix.T))  # `@` is slow for a single column.
+            slopes[0] *= gate
+        return slopes
+
+    def in_rows(self, upstream: Floats) -> Floats:
+        """The gradient of ⟨upstream, output⟩ in the rows."""
+        return self._backward(upstream)[0] @ self.matrices[0].T
+
+    def in_weights(self, upstream: Floats) -> Floats:
+        """The gradient of ⟨upstream, output⟩ in the weights, as a flat vector."""
+        pairs = zip(self.inputs, self._backward(upstream), strict=True)
+        return np.concatenate([part for x, slope in pairs for part in (x.T @ slope, slope.sum(0))], axis=None)
+
+    def mixed(self, upstream: Floats, direction: Floats) -> Floats:
+        """The gradient of ⟨direction, in_rows(upstream)⟩ in the weights. A bias moves no slope."""
+        moves = [direction]
+        for matrix, gate in zip(self.matrices[:-1], self.gates, strict=True):
+            moves.append((moves[-1] @ matrix) * gate)
+        pairs = zip(moves, self._backward(upstream), strict=True)
+        parts = [part for move, slope in pairs for part in (move.T @ slope, np.zeros(slope.shape[1]))]
         return np.concatenate(parts, axis=None)
-
-
-def forward(layers: Layers, rows: Any) -> Any:
-    """The network's output for each row. Its last layer is linear."""
-    for i in range(0, len(layers), 2):
-        if i:
-            rows = rows * (rows > 0)
-        rows = rows @ layers[i] + layers[i + 1]
-    return rows
