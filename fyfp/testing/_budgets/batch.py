@@ -1,8 +1,8 @@
 """The truth about a batch of rows, in float64: from `fyfp.reference`, or else from the oracle."""
 
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
@@ -43,6 +43,13 @@ class Rounded:
     loss: Loss
     y: Floats
     theta: Floats
+    _kept: dict[Hashable, Floats] = field(default_factory=dict, init=False, repr=False)
+
+    def once(self, key: Hashable, work_out: Callable[[], Floats]) -> Floats:
+        """Something that follows from these rows and `key`, which each demand would work out again."""
+        if key not in self._kept:
+            self._kept[key] = work_out()
+        return self._kept[key]
 
     @functools.cached_property
     def _value_and_grad(self) -> tuple[Floats, Floats]:

@@ -18,6 +18,7 @@ from mpmath import mpf
 
 from fyfp._core import Array, Floats
 from fyfp.calculus._scaled import unscaled
+from fyfp.testing._budgets.arithmetic import size, total
 from fyfp.testing._budgets.precision import FLOAT64, Exact, Precision
 from fyfp.testing._budgets.truth import Truth
 
@@ -55,21 +56,19 @@ class Answered(Protocol):
 
 def is_finite(x: Any) -> Array:
     """`np.isfinite`, for mpf too."""
+    if (x := np.asarray(x)).dtype != object:
+        return np.asarray(np.isfinite(x))
     with np.errstate(invalid="ignore"):
-        return np.asarray(abs(np.asarray(x)) < np.inf, dtype=bool)
+        return np.asarray(abs(x) < np.inf, dtype=bool)
 
 
 def _size(x: Any) -> Array:
-    """|x|, or 0 for an infinity. That comes from a mask or a bound, which rounding cannot move."""
-    return np.where(is_finite(x), abs(np.asarray(x)), 0.0)
-
-
-def _sum(terms: Array) -> Array:
-    return np.asarray(terms.sum(axis=-1, keepdims=True))
+    """`size`, which leaves an mpf all its digits and its range."""
+    return size(x) if (x := np.asarray(x)).dtype != object else np.where(is_finite(x), abs(x), 0.0)
 
 
 def _dot(a: Any, b: Any) -> Array:
-    return _sum(_size(a) * _size(b))
+    return total(_size(a) * _size(b))
 
 
 def _column(x: Any) -> Array:
@@ -103,19 +102,19 @@ class Budget:
         if self.next_to_one:
             # A relative error means nothing at the optimum, so there the budget of alpha = 1.25 takes over.
             ratio = 4 / self.largest_factor
-            total = np.maximum(self.u * value, ratio * first + self._second_order(ratio * self.u, k))
+            error = np.maximum(self.u * value, ratio * first + self._second_order(ratio * self.u, k))
         elif not self.on_simplex:
-            total = first + _dot(self.grad(row), moves)
+            error = first + _dot(self.grad(row), moves)
         else:
-            total = first + np.where(self.sparse | ~self._is_hard(y), self._second_order(self.u, k), 0.0)
-        return np.where(is_finite(value), total + besides, self.floor)[..., 0][()]
+            error = first + np.where(self.sparse | ~self._is_hard(y), self._second_order(self.u, k), 0.0)
+        return np.where(is_finite(value), error + besides, self.floor)[..., 0][()]
 
     def lower_bound(self, row: Truth, bound: Exact) -> Exact:
         """For the bound of Proposition 8, which gets no credit for the part of the loss that it omits."""
         if not self.sparse or bound >= row.value * (1 - self.u):
             return self.value(dataclasses.replace(row, value=bound))
-        size = bound + 2 * self.temperature * _size(row.grad).sum()
-        return self.u * size + self._second_order(self.u, len(row.y)) + self._besides(bound, self.temperature)
+        first = self.u * (bound + 2 * self.temperature * _size(row.grad).sum())
+        return first + self._second_order(self.u, len(row.y)) + self._besides(bound, self.temperature)
 
     def link(self, theta: Any, y_star: Any) -> Array:
         """For each component of a link."""
@@ -137,7 +136,7 @@ class Budget:
         budgets = link + self.u * abs(y)
         if self.on_simplex:
             # y*_j - 1 is minus the sum of the other components, and must not cancel.
-            others = _sum(np.where(y == 0, link - self.floor, 0.0))
+            others = total(np.where(y == 0, link - self.floor, 0.0))
             return np.where(self._is_hard(y) & (y != 0), others + self._besides(0.0), budgets)
         # Nor may y* - 1 for a label at the top of a box.
         own = _size(row.grad) * (self.u + self._growth(row.theta, row.y_star)) + self._besides(row.grad)
@@ -152,10 +151,10 @@ class Budget:
     def conjugate(self, theta: Any, exact: Any, link: Any) -> Any:
         """For Ω*, whose gradient is the link, and for a multiplier, which moves as Ω* does."""
         exact = _column(exact)
-        total = self.u * _size(exact) + _dot(link, self._moves(theta))
+        error = self.u * _size(exact) + _dot(link, self._moves(theta))
         if self.on_simplex:
-            total = total + self.u * abs(exact - np.max(theta, axis=-1, keepdims=True))
-        return (total + self._besides(exact, self.temperature))[..., 0][()]
+            error = error + self.u * abs(exact - np.max(theta, axis=-1, keepdims=True))
+        return (error + self._besides(exact, self.temperature))[..., 0][()]
 
     def regularizer(self, exact_omega: Any, y: Sequence[float]) -> Exact:
         """For Ω. On the simplex, dividing y by its sum costs an absolute rounding."""
@@ -255,4 +254,4 @@ class Budget:
 
     @staticmethod
     def _is_hard(y: Array) -> Array:
-        return np.asarray(np.count_nonzero(y, axis=-1, keepdims=True) == 1)
+        return np.asarray(total(y != 0) == 1)

@@ -94,7 +94,7 @@ class OwnLoss(OfRows):
         return np.array([omega_terms(self.loss, y) for y in truth.y], dtype=object)
 
     def exact(self, problem: Problem, quantities: Sequence[str], dtype: str = "float64") -> Answers:
-        truth, rounded = self.truth(problem), PRECISIONS[dtype].round
+        truth, rounded = self.truth(problem), np.asarray if dtype == "float64" else PRECISIONS[dtype].round
         value, grad = rounded(truth.value), rounded(truth.grad)
         if dtype != "float64" and not self.is_slow:
             value, grad = RoundedLoss(self.loss, dtype).value_and_grad(truth._given, truth.theta)
@@ -146,25 +146,30 @@ class OwnLoss(OfRows):
     def _budget(self, of: Arithmetic) -> Budget:
         return Budget(self.omega, of.compute, OTHERS_ROUNDINGS[of.compute.name])
 
-    def _row_errors(self, problem: Problem, of: Arithmetic) -> tuple[Floats, Floats]:
-        """Of each row's loss, as a column, and of its gradient."""
-        truth, budget = self.truth(problem), self._budget(of)
-        # Where subnormals are flushed, each term of a sum over classes can lose up to the smallest normal.
-        flushed = truth.y.shape[-1] * budget.floor * max(1, budget.temperature)
-        value = budget.value(truth)[:, None] + flushed
-        gradient = budget.grad(truth) + np.where(truth.y != 0, flushed, 0.0)
+    def _flushed(self, truth: Rounded, of: Arithmetic) -> float:
+        """Where subnormals are flushed, each term of a sum over classes can lose the smallest normal."""
+        return float(truth.y.shape[-1] * of.floor * max(1, unscaled(self.omega)[1]))
+
+    def _value_error(self, truth: Rounded, of: Arithmetic, *, is_dense: bool) -> Floats:
+        """Of each row's loss, as a column."""
+        budget = self._budget(of)
+        error = truth.once(("value", of.compute), lambda: budget.value(truth))[:, None]
+        error = error + self._flushed(truth, of)
         if not self.with_omega:  # The answer is then about as large as Ω(y), and so are its roundings.
-            value = value + (budget.u * self._omega_terms(truth)[:, 1:]).astype(np.float64)
-        if of.careful:
-            return value, gradient
-        more = self._cancellation(truth, of, is_dense=not problem.has_labels)
-        return value + more[0], gradient + more[1]
+            error = error + (budget.u * self._omega_terms(truth)[:, 1:]).astype(np.float64)
+        return error if of.careful else error + self._value_cancellation(truth, of, is_dense=is_dense)
+
+    def _gradient_error(self, truth: Rounded, of: Arithmetic) -> Floats:
+        error = truth.once(("gradient", of.compute), lambda: self._budget(of).grad(truth))
+        error = error + np.where(truth.y != 0, self._flushed(truth, of), 0.0)
+        return error if of.careful else error + self._gradient_cancellation(truth, of)
 
     def allowed(self, problem: Problem, exact: Answers, of: Arithmetic) -> Answers:
-        truth, (value, gradient) = self.truth(problem), self._row_errors(problem, of)
+        truth = self.truth(problem)
+        value = self._value_error(truth, of, is_dense=not problem.has_labels)
         found = {"value": self.reduced(problem, truth.value[:, None], value, of)}
         if "upstream" in problem:
-            weight = abs(self.weight(problem))
+            weight, gradient = abs(self.weight(problem)), self._gradient_error(truth, of)
             is_lost = (size(truth.grad) * np.maximum(weight, 1) > of.compute.max / 8) | np.isinf(value)
             found["input"] = np.where(is_lost, np.inf, weight * gradient + of.floor)
         if "target" in exact:
@@ -196,26 +201,33 @@ class OwnLoss(OfRows):
             error = error + abs(self._second(problem, theta) - exact)
         return error
 
-    def _cancellation(self, truth: Rounded, of: Arithmetic, *, is_dense: bool) -> tuple[Floats, Floats]:
-        """What Ω(y) + Ω*(θ) - ⟨y, θ⟩ and y* - y lose, when they are computed as they are written."""
+    def _moved(self, truth: Rounded, of: Arithmetic) -> Floats:
+        """⟨y, θ⟩ may be taken from the scores before Ω*, which rounds each of them at its size."""
+        return np.asarray(of.r * total(abs(truth.y) * size(truth.theta)) / unscaled(self.omega)[1])
+
+    def _value_cancellation(self, truth: Rounded, of: Arithmetic, *, is_dense: bool) -> Floats:
+        """What Ω(y) + Ω*(θ) - ⟨y, θ⟩ loses, when it is computed as it is written."""
         (y, theta), omega, unit = (truth.y, truth.theta), self.omega, unscaled(self.omega)[1]
         mass = abs(y) + abs(truth.y_star)
         terms = mass * (size(theta) + size(truth.grad_target) + unit)
-        # ⟨y, θ⟩ may be taken from the scores before Ω*, which rounds each of them at its size.
-        moved = of.r * total(abs(y) * size(theta)) / unit
-        gradient = of.r * mass + self._link_cancellation(theta, truth.y_star, of, moved)
-        value: Floats | float = 0.0
+        error: Floats | float = 0.0
         if omega._domain.is_entrywise:
             terms = terms + unit + size(omega(y[..., None])) + size(omega.conjugate(theta[..., None]))
         elif omega._conditioning.alpha > 1:
-            value = unit * (of.r + of.summed(mass))
+            error = unit * (of.r + of.summed(mass))
         else:
-            softmax = Softmax(theta / unit, of, moved)
-            gradient = gradient + softmax.leak + (truth.y_star + softmax.is_top) * of.summed(y)
-            value = unit * softmax.lse_error
-        value = value + of.r * total(terms) + of.summed(terms)
+            error = unit * Softmax(theta / unit, of, self._moved(truth, of)).lse_error
+        error = error + of.r * total(terms) + of.summed(terms)
         may_overflow = is_dense & (size(theta) / unit > of.compute.max / 8).any(axis=-1, keepdims=True)
-        return np.where(may_overflow, np.inf, value), gradient
+        return np.where(may_overflow, np.inf, error)
+
+    def _gradient_cancellation(self, truth: Rounded, of: Arithmetic) -> Floats:
+        """The same for y* - y."""
+        error, moved = of.r * (abs(truth.y) + abs(truth.y_star)), self._moved(truth, of)
+        if self.omega._domain.is_entrywise or self.omega._conditioning.alpha > 1:
+            return np.asarray(error + self._link_cancellation(truth.theta, truth.y_star, of, moved))
+        softmax = Softmax(truth.theta / unscaled(self.omega)[1], of, moved)
+        return error + softmax.p_error + softmax.leak + (truth.y_star + softmax.is_top) * of.summed(truth.y)
 
     def _link_cancellation(self, theta: Floats, y_star: Floats, of: Arithmetic, moved: Any = 0.0) -> Any:
         if self.omega._domain.is_entrywise:
@@ -270,7 +282,7 @@ class OwnGradient(OwnLoss):
 
     def allowed(self, problem: Problem, exact: Answers, of: Arithmetic) -> Answers:
         may_overflow = size(exact["value"]) > of.compute.max / 8
-        return {"value": np.where(may_overflow, np.inf, self._row_errors(problem, of)[1])}
+        return {"value": np.where(may_overflow, np.inf, self._gradient_error(self.truth(problem), of))}
 
     def mistakes(self, problem: Problem, quantity: str) -> Iterator[tuple[str, Floats]]:
         yield from super().mistakes(problem, quantity)
@@ -290,7 +302,8 @@ class OwnLink(OwnGradient):
         return truth_of(self.loss, self._any_target(problem["input"]), problem["input"])
 
     def exact(self, problem: Problem, quantities: Sequence[str], dtype: str = "float64") -> Answers:
-        return {"value": self.truth(problem).link(dtype)}
+        truth = self.truth(problem)
+        return {"value": truth.once(("link", dtype), lambda: truth.link(dtype))}
 
     def nearest(self, problem: Problem, quantity: str, got: Floats, exact: Floats) -> Floats:
         return self._subgradient(problem["input"], 0.0, 1.0, got, exact)

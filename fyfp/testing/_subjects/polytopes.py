@@ -113,10 +113,10 @@ class OnPolytope(OwnLoss):
     def _budget(self, of: Arithmetic) -> PolytopeBudget:
         return PolytopeBudget(self.omega, of.compute, OTHERS_ROUNDINGS[of.compute.name])
 
-    def _row_errors(self, problem: Problem, of: Arithmetic) -> tuple[Floats, Floats]:
+    def _value_error(self, truth: Rounded, of: Arithmetic, *, is_dense: bool) -> Floats:
         """At the optimum, other code may be off by its whole budget in every entry of y*."""
-        (value, gradient), length = super()._row_errors(problem, of), problem.length("k")
-        return value + self.temperature * length * self._budget(of).entry(length) ** 2, gradient
+        error, length = super()._value_error(truth, of, is_dense=is_dense), truth.y.shape[1]
+        return np.asarray(error + self.temperature * length * self._budget(of).entry(length) ** 2)
 
     def _link_cancellation(
         self, theta: Floats, y_star: Floats, of: Arithmetic, moved: object = 0.0
@@ -128,7 +128,7 @@ class OnPolytope(OwnLoss):
         may_overflow = (z > of.compute.max / 8).any(axis=1, keepdims=True)
         return np.where(may_overflow, np.inf, np.where(theta == -np.inf, 0.0, error))
 
-    def _cancellation(self, truth: Rounded, of: Arithmetic, *, is_dense: bool) -> tuple[Floats, Floats]:
+    def _value_cancellation(self, truth: Rounded, of: Arithmetic, *, is_dense: bool) -> Floats:
         """An error in y* need not lie along its face, so the loss feels it times the scores themselves."""
         y, theta, y_star, t = truth.y, truth.theta, truth.y_star, self.temperature
         error = self._link_cancellation(theta, y_star, of)
@@ -138,7 +138,10 @@ class OnPolytope(OwnLoss):
         terms = (y + y_star) * (size(theta) + t * (y + y_star))
         felt = np.where(may_enter, error * (size(theta) + 2 * t * (y + y_star + error)), 0.0)
         value = of.r * total(terms) + of.summed(terms) + total(felt)
-        return np.where(np.isinf(error[:, :1]), np.inf, value), error + of.r * y
+        return np.where(np.isinf(error[:, :1]), np.inf, value)
+
+    def _gradient_cancellation(self, truth: Rounded, of: Arithmetic) -> Floats:
+        return self._link_cancellation(truth.theta, truth.y_star, of) + of.r * truth.y
 
     def _target_error(self, truth: Rounded, of: Arithmetic, value: Floats, gradient: Floats) -> Floats:
         """`nearest` spreads each entry's error over its row, so one mask leaves nothing to judge."""
