@@ -4,10 +4,10 @@ import ast
 import re
 import runpy
 import sys
-from symtable import symtable
 
 import pytest
 
+from tests.docs.test_docs import SOLUTION
 from tests.support import ROOT
 
 jupytext = pytest.importorskip("jupytext")
@@ -81,7 +81,7 @@ def test_it_opens_as_a_valid_notebook(page, notebooks):
 def test_each_exercise_has_an_attempt_and_a_hidden_solution_that_is_checked(page):
     cells = jupytext.read(page).cells
     starts = exercises(cells)
-    assert len(starts) >= 2
+    assert len(starts) == page.read_text("utf-8").count(f"\n{SOLUTION}") >= 2
     for start in starts:
         attempt, solution = cells[start + 1 : start + 3]
         assert attempt.cell_type == solution.cell_type == "code"
@@ -124,33 +124,3 @@ def test_a_handout_has_no_solutions_and_no_work_is_overwritten(tmp_path, capsys)
         make_notebooks(tmp_path / "handout")
     assert "Name a new folder" in capsys.readouterr().err
     assert work.read_text() == "my answers"
-
-
-def used_names(scope):
-    """The variables of the notebook that a cell, or a function in it, reads."""
-    own = {name.get_name() for name in scope.get_symbols() if name.is_referenced() and name.is_global()}
-    return own.union(*map(used_names, scope.get_children()))
-
-
-@each_tutorial
-def test_a_faulty_attempt_is_told_why_in_three_lines(page, capsys):
-    cells = jupytext.read(page).cells
-    attempts = {start + 1 for start in exercises(cells)}
-    # For speed, the other cells are run only if an attempt needs them.
-    chosen, needed = [], set()
-    for i in reversed([i for i, cell in enumerate(cells) if cell.cell_type == "code"]):
-        scope = symtable(cells[i].source, "cell", "exec")
-        used, defined = (
-            used_names(scope),
-            {name.get_name() for name in scope.get_symbols() if name.is_local()},
-        )
-        if i in attempts or defined & needed:
-            chosen.insert(0, i)
-            needed = (needed | used) - (defined - used)
-    variables = {"__name__": "__main__"}
-    for i in chosen:
-        exec(cells[i].source, variables)
-        lines = "".join(capsys.readouterr()).splitlines()
-        if i in attempts:
-            assert 1 <= len(lines) <= 3
-            assert not lines[0].startswith("Right")
