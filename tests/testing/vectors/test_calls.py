@@ -31,19 +31,29 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "to_html", lambda report: "")  # Drawing takes most of a run's time.
 
 
-@pytest.fixture
-def vectors(monkeypatch):
-    """`fyfp vectors`, with only one case in `every`."""
+def written(words, choose):
+    """`fyfp vectors`, with only the cases that `choose` keeps of the list of ids and problems."""
     drawn = write_calls.drawn
-
-    def run(*words, every):
-        monkeypatch.setattr(write_calls, "drawn", lambda *a, **k: dict(list(drawn(*a, **k).items())[::every]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(write_calls, "drawn", lambda plan: dict(choose(list(drawn(plan).items()))))
         assert main(["vectors", *words]) == 0
-        return json.loads(
-            Path("fyfp-vectors.json").read_bytes(), parse_constant=pytest.fail, parse_float=pytest.fail
-        )
+    return Path("fyfp-vectors.json").read_bytes()
 
-    return run
+
+@functools.cache
+def _thinned(words, every):
+    return written(words, lambda cases: cases[::every])
+
+
+def vectors(*words, every):
+    """With one case in `every`. Tests that ask for the same file share it."""
+    return json.loads(_thinned(words, every), parse_constant=pytest.fail, parse_float=pytest.fail)
+
+
+def one_of_each(words, kind):
+    """The first case of each `kind` of problem, for a test that asks only what kinds there are."""
+    text = written(words, lambda cases: {kind(case[1]): case for case in cases[::-1]}.values())
+    return json.loads(text)["suites"][0]["cases"]
 
 
 def check(document):
@@ -69,7 +79,7 @@ def read(item):
 
 
 @pytest.mark.parametrize("name", SUBJECTS)
-def test_a_case_is_a_call_of_the_reference_and_its_answers_are_exact(name, vectors):
+def test_a_case_is_a_call_of_the_reference_and_its_answers_are_exact(name):
     document = vectors(name, "--dtype", "float32", "--grade", "exact", "--max-classes", "11", every=23)
     function = getattr(reference, name)
     for case in document["suites"][0]["cases"]:
@@ -86,7 +96,7 @@ def test_a_case_is_a_call_of_the_reference_and_its_answers_are_exact(name, vecto
 
 @pytest.mark.parametrize("grade", ["practical", "careful"])
 @pytest.mark.parametrize(("share", "status"), [(0.9, 0), (1.5, 1)])
-def test_check_allows_what_the_file_says(grade, share, status, vectors):
+def test_check_allows_what_the_file_says(grade, share, status):
     document = vectors(
         "cross_entropy", "--grade", grade, "--max-classes", "11", "--options", "weight", every=40
     )
@@ -99,9 +109,13 @@ def test_check_allows_what_the_file_says(grade, share, status, vectors):
     assert check(document)[0] == status
 
 
-def test_the_cases_reach_past_a_block_and_vary_only_what_was_asked(vectors):
-    words = "--options", "label_smoothing", "--targets", "hard", "--quantity", "value"
-    cases = vectors("cross_entropy", *words, every=1)["suites"][0]["cases"]
+def test_the_cases_reach_past_a_block_and_vary_only_what_was_asked():
+    def kind(problem):
+        options = {name: x for name, x in problem.values.items() if name not in ("input", "target")}
+        return problem.length("k"), problem.has_labels, repr(options)
+
+    words = "cross_entropy", "--options", "label_smoothing", "--targets", "hard", "--quantity", "value"
+    cases = one_of_each(words, kind)
     assert max(len(case["arguments"]["input"][0]) for case in cases) == 4097
     varied = {key for case in cases for key, x in case["options"].items() if x != cases[0]["options"][key]}
     assert varied == {"label_smoothing"}
@@ -117,11 +131,11 @@ def test_the_cases_reach_past_a_block_and_vary_only_what_was_asked(vectors):
         (("upstream[n]", "upstream[0]"), "the gradient is"),
     ],
 )
-def test_the_javascript_example_passes_and_its_faults_are_named(fault, finding, vectors):
-    vectors("cross_entropy", "--max-classes", "33", every=9)
+def test_the_javascript_example_passes_and_its_faults_are_named(fault, finding):
+    Path("calls.json").write_text(json.dumps(vectors("cross_entropy", "--max-classes", "33", every=9)))
     program = EXAMPLE.read_text("utf-8")
     Path("program.js").write_text(program.replace(*fault) if fault else program, "utf-8")
-    subprocess.run(["node", "program.js", "fyfp-vectors.json", "answers.json"], check=True)
+    subprocess.run(["node", "program.js", "calls.json", "answers.json"], check=True)
     status, report = check(json.loads(Path("answers.json").read_bytes()))
     assert (status, report["grade"]) == ((1, "none") if fault else (0, "practical"))
     assert all(finding in each["diagnosis"] for each in report["faults"])
@@ -129,15 +143,14 @@ def test_the_javascript_example_passes_and_its_faults_are_named(fault, finding, 
 
 
 @pytest.mark.parametrize("name", SUBJECTS)
-def test_no_row_is_longer_than_was_asked(name, vectors):
-    (suite,) = vectors(name, "--max-classes", "3", "--options", "none", "--quantity", "value", every=1)[
-        "suites"
-    ]
-    arguments = [case["arguments"] for case in suite["cases"]]
+def test_no_row_is_longer_than_was_asked(name):
+    words = name, "--max-classes", "3", "--options", "none", "--quantity", "value"
+    cases = one_of_each(words, lambda problem: (problem.regime, problem.length("k"), problem.has_labels))
+    arguments = [case["arguments"] for case in cases]
     assert max(len(each.get("linear_weight") or each["input"][0]) for each in arguments) == 3
 
 
-def test_a_wrong_sign_is_named_and_each_case_gets_the_verdict_of_measure(vectors):
+def test_a_wrong_sign_is_named_and_each_case_gets_the_verdict_of_measure():
     document = vectors("cross_entropy", "--max-classes", "11", "--options", "reduction", every=9)
     failures = 0
     for case in document["suites"][0]["cases"]:
@@ -159,7 +172,7 @@ def test_a_wrong_sign_is_named_and_each_case_gets_the_verdict_of_measure(vectors
     assert json.loads(fault["reproducer"]).keys() == {"id", "arguments", "options", "upstream"}
 
 
-def test_a_stored_file_passes_and_fits_the_schema(vectors):
+def test_a_stored_file_passes_and_fits_the_schema():
     document, schema = json.loads(STORED.read_bytes()), json.loads(reading.schema("calls"))
     status, report = check(document)
     assert (status, [sum(row["cases"] for row in s["rows"]) for s in report["sections"]]) == (0, [4, 1])
@@ -233,7 +246,7 @@ def test_too_much_work_is_refused(limit, monkeypatch, capsys):
     assert f"over the limit of 2 {limit[5:].lower()}" in capsys.readouterr().err
 
 
-def test_a_file_that_was_never_answered_is_refused(vectors, capsys):
+def test_a_file_that_was_never_answered_is_refused(capsys):
     with pytest.raises(SystemExit, match="2"):
         check(vectors("softmax", "--max-classes", "1", every=200))
     assert "no answers" in capsys.readouterr().err

@@ -11,6 +11,7 @@ import jsonschema
 import numpy as np
 import pytest
 
+from fyfp._report import plots
 from fyfp.cli import main
 from fyfp.testing._cases import regimes
 from fyfp.testing._cases.regimes import REGIMES
@@ -19,12 +20,18 @@ from fyfp.testing._vectors import read_rows, reading
 
 TEXT = (Path(__file__).parent / "data" / "results-v1.json").read_text("utf-8")
 SUITE, CASE = ("suites", 0), ("suites", 0, "cases", 0)
-ABSENT = object()
+ABSENT, PICTURES = object(), plots.pictures
 
 
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(plots, "pictures", lambda section: ())  # Drawing takes most of a run's time.
+
+
+@pytest.fixture
+def _with_pictures(_in_a_scratch_folder, monkeypatch):
+    monkeypatch.setattr(plots, "pictures", PICTURES)
 
 
 def edited(path, value, document=None):
@@ -117,6 +124,7 @@ def test_suites_share_one_grade_and_one_list_of_faults_worst_first():
     assert json.loads(report["faults"][0]["reproducer"]) == {key: case[key] for key in ("id", "y", "theta")}
 
 
+@pytest.mark.usefixtures("_with_pictures")
 def test_a_suite_whose_every_case_is_excused_does_not_pass():
     case = {"id": "mine", "regime": "large", "y": [1], "theta": [1000], "answer": "NaN"}
     document = edited(("suites", 3, "level"), "formula", edited(("suites", 3, "cases", 0), case))
@@ -147,6 +155,15 @@ def test_a_missing_or_wrong_answer_fails_its_case_alone(key, value, detail):
     assert detail in row["detail"]
 
 
+@pytest.mark.usefixtures("_with_pictures")
+def test_missing_and_wrong_answers_can_be_drawn():
+    document = json.loads(TEXT)
+    for case, answer in zip(document["suites"][0]["cases"], [None, "NaN", "1e308", 7], strict=True):
+        case["answer"] = answer
+    assert sum(row["failures"] for row in failed(check(document)[1])) == 4
+    assert Path("fyfp-report/report.html").read_text("utf-8").count("<img") == 3 * len(document["suites"])
+
+
 @pytest.mark.parametrize(("answer", "status"), [(0.25, 0), (7, 1)])
 def test_the_truth_comes_from_the_inputs_and_not_from_the_files_bounds(answer, status):
     lies = {"exact": ["7"], "lower": ["6"], "upper": ["8"], "label": 1}
@@ -162,6 +179,7 @@ def test_an_empty_error_leaves_the_answer_to_decide(error):
     assert "no answer" in row["detail"]
 
 
+@pytest.mark.usefixtures("_with_pictures")
 def test_text_from_the_file_stays_text(capsys):
     text = '<script>alert("x")</script>{{ 7*7 }}\x1b[2J\nPASSED\u202e\ud800'
     _, report = check(edited((*CASE, "error"), text) | {"name": text})

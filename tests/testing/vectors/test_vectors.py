@@ -302,14 +302,12 @@ def test_bad_usage_leaves_an_earlier_file_alone(words, message, capsys, tmp_path
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="node is not installed")
-@pytest.mark.parametrize("faulty", [False, True])
-def test_the_javascript_example_and_fyfp_check_agree(faulty):
+@pytest.mark.parametrize(("loss", "quantity"), [("fy_sparsemax", "value,grad,link"), ("fy_logistic", "link")])
+def test_the_javascript_example_and_fyfp_check_agree(loss, quantity):
+    count = vectors(loss, "--quantity", quantity, "--grade", "careful")["count"]
     program = EXAMPLE.read_text("utf-8")
-    if faulty:
-        program = program.replace("score - top", "score")
-    Path("program.js").write_text(program, "utf-8")
-    for words in (["fy_sparsemax", "--quantity", "value,grad,link"], ["fy_logistic", "--quantity", "link"]):
-        count = vectors(*words, "--grade", "careful")["count"]
+    for faulty in (False, True):
+        Path("program.js").write_text(program.replace("score - top", "score") if faulty else program, "utf-8")
         done = subprocess.run(
             ["node", "program.js", "fyfp-vectors.json", "results.json"], capture_output=True, text=True
         )
