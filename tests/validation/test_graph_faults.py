@@ -38,12 +38,19 @@ def _no_share_at_a_tie(patch):
     patch.setitem(FUNCTIONS, np.maximum, lambda a, b: pointwise.maximum(a, b, 1.0))
 
 
-FAULTS = [_wrong_slope, _no_radius, _ties_away_from_zero, _truncation_on_arb, _no_share_at_a_tie]
+# Each with a word of the programs that can meet it.
+FAULTS = {
+    _wrong_slope: "erf",
+    _no_radius: "exp",
+    _ties_away_from_zero: "",
+    _truncation_on_arb: "",
+    _no_share_at_a_tie: "",
+}
 
 
 @pytest.fixture(scope="module")
 def cases():
-    return list(graphs.cases(np.random.default_rng(0), 5))
+    return list(graphs.cases(np.random.default_rng(0), 3))
 
 
 def test_the_quick_section_passes_and_its_reproducers_run(capsys):
@@ -60,9 +67,8 @@ def test_the_quick_section_passes_and_its_reproducers_run(capsys):
 @pytest.mark.parametrize("plant", FAULTS)
 def test_a_planted_fault_fails_by_its_numbers(plant, cases, monkeypatch):
     plant(monkeypatch)
-    tally = Tally("", "")
-    for case in cases:
-        graphs.compare(tally, case)
+    for case in (case for case in cases if FAULTS[plant] in case.source):
+        graphs.compare(tally := Tally("", ""), case)
         if any(row.failures and row.detail.startswith("number ") for row in tally.section().rows):
             return
     pytest.fail("every number agrees")

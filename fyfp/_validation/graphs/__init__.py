@@ -61,7 +61,7 @@ def check_graphs(tally: Tally, rng: np.random.Generator, quick: bool) -> None:
 
 
 def compare(tally: Tally, case: Case) -> None:
-    for dtype in FORMATS:
+    for dtype in case.bounds:
         calls = (
             f"exact(*arguments, dtype={dtype!r}), *exact.vjp(upstream, *arguments, dtype={dtype!r}).values()"
         )

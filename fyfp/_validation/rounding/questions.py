@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from fyfp import oracle
 from fyfp._validation.expression import FAST, ML_DTYPES, NUMPY, Expression
 from fyfp.oracle import _rounded
+
+Exact = Callable[[Sequence[str]], dict[str, list[float]]]
 
 _LINKS = {
     "logistic": ("softmax", "log_softmax", "logsumexp"),
@@ -51,7 +53,7 @@ class Question:
     function: str
     regime: str
     call: Callable[[str], Expression]
-    exact: Callable[[Sequence[str]], dict[str, list[float]]]
+    exact: Exact
 
 
 def about_row(row: Row) -> Iterator[Question]:
@@ -61,7 +63,7 @@ def about_row(row: Row) -> Iterator[Question]:
         targets.append(row.y.index(max(row.y)))
     for family in ("fy", "fp") if row.options.get("alpha", 1) <= 2 else ("fy",):
         if family in row.families:
-            name, exact = f"{family}_{row.name}", partial(_exact_loss, row, family)
+            name, exact = f"{family}_{row.name}", _once(partial(_exact_loss, row, family))
             for y in targets:
                 yield Question(name, row.regime, partial(_loss, name, row.options, y, theta), exact)
     if "link" in row.families and row.options.get("temperature", 1) == 1:
@@ -78,6 +80,12 @@ def about_special(name: str, regime: str, x: Sequence[float]) -> Question:
         return {dtype: [entry[n] for entry in found] for n, dtype in enumerate(dtypes)}
 
     return Question(name, regime, partial(_function, name, {}, x), exact)
+
+
+def _once(exact: Exact) -> Exact:
+    """Both ways to write a label have one answer."""
+    kept = cache(exact)
+    return lambda dtypes: kept(tuple(dtypes))
 
 
 def _array(x: Sequence[float], stored: str) -> Any:

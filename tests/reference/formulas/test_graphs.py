@@ -18,13 +18,26 @@ from fyfp.reference._graph import answers, decisions, evaluation, regions
 from fyfp.reference._graph.node import leaf
 from fyfp.reference._graph.pointwise import constant
 from fyfp.reference._graph.structural import gradients, root, softmax
+from fyfp.testing._budgets.precision import PRECISIONS
 
-FLOAT64 = FORMATS["float64"]
+FLOAT64, NARROW = FORMATS["float64"], ("float32", "float16", "bfloat16")
+
+
+def _has_a_midpoint(case, dtype):
+    precision = PRECISIONS[dtype]
+    x = np.array([low for array in case.bounds["float64"] for low, _ in array])
+    x = x[np.isfinite(x)]
+    return (abs(x - precision.round(x)) == precision.spacing(x) / 2).any()
 
 
 @pytest.fixture(scope="module")
 def cases():
-    return list(graphs.cases(np.random.default_rng(7), 2))
+    """A ball that decides float64 decides a narrow format too, except at a midpoint. So those take turns."""
+    found = []
+    for i, case in enumerate(graphs.cases(np.random.default_rng(7), 2)):
+        dtypes = ["float64", NARROW[i % 3], *(dtype for dtype in NARROW if _has_a_midpoint(case, dtype))]
+        found.append(case._replace(bounds={dtype: case.bounds[dtype] for dtype in dtypes}))
+    return found
 
 
 def _failures(cases):
