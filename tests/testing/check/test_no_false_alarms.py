@@ -16,9 +16,12 @@ def assert_careful(fn, loss, **options):
 
 @pytest.mark.parametrize(("loss", "quantity", "fn"), careful.IMPLEMENTATIONS)
 def test_careful_float32_code_passes(loss, quantity, fn):
+    has_subnormals = []
+
     def narrow(*arrays):
         found = fn(*arrays)
         assert found.dtype == np.float32
+        has_subnormals.append(((found != 0) & (abs(found) < np.finfo(np.float32).tiny)).any())
         return found
 
     def flushing(*arrays):
@@ -27,7 +30,8 @@ def test_careful_float32_code_passes(loss, quantity, fn):
 
     for seed in range(1 if loss == "fp_logistic" else 3):
         assert_careful(narrow, loss, quantity=quantity, dtype="float32", rng=seed)
-    assert_careful(flushing, loss, quantity=quantity, dtype="float32")
+    if any(has_subnormals):  # Otherwise it would give the answers that have just been judged.
+        assert_careful(flushing, loss, quantity=quantity, dtype="float32")
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float16"])
