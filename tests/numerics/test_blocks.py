@@ -1,9 +1,14 @@
+import os
+
 import numpy as np
 import pytest
 
 import fyfp
 from fyfp._numerics.blocks import SHORT, interleave, separate
 from fyfp._numerics.constants import constants_of
+
+# Uncompiled, a batch is there for its indices, and a call for each of its rows would take long.
+DISTINCT = 29 if os.environ.get("NUMBA_DISABLE_JIT") else 301
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
@@ -25,6 +30,7 @@ def test_strips_hold_rows_side_by_side_and_no_square_leaves_its_array(classes, d
 @pytest.mark.parametrize("classes", [1, 2, 3, 7, 10, 17])
 def test_a_short_row_has_the_same_bits_in_a_batch_as_alone(classes, dtype):
     rng, loss = np.random.default_rng(0), fyfp.get_loss("fy_logistic", dtype=dtype)
-    y, theta = rng.dirichlet(np.ones(classes), 301), rng.normal(size=(301, classes))
+    y, theta = rng.dirichlet(np.ones(classes), DISTINCT), rng.normal(size=(DISTINCT, classes))
+    at = rng.permutation(301) % DISTINCT
     alone = zip(*map(loss.value_and_grad, y, theta), strict=True)
-    np.testing.assert_equal(loss.value_and_grad(y, theta), tuple(map(np.array, alone)))
+    np.testing.assert_equal(loss.value_and_grad(y[at], theta[at]), tuple(np.array(x)[at] for x in alone))
