@@ -11,7 +11,6 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-import scipy.linalg  # noqa: F401  (Only a library that is loaded can be found.)
 from threadpoolctl import ThreadpoolController
 
 # The count belongs to the process, so among concurrent callers the first sets it and the last restores it.
@@ -20,6 +19,8 @@ _lock, _holders, _limit = threading.Lock(), set[object](), ExitStack()
 
 @cache  # Finding them is slow.
 def _pools() -> Any:
+    import scipy.linalg  # noqa: F401  (Only a library that is loaded can be found.)
+
     return ThreadpoolController().select(user_api="blas")
 
 

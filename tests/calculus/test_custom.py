@@ -12,7 +12,6 @@ import fyfp
 from fyfp import CustomRegularizer
 from fyfp._solver import cuts, search
 from tests.calculus.test_custom_built_ins import close, rebuild, tsallis
-from tests.support import run_python
 
 
 def half_square(y):
@@ -208,10 +207,6 @@ def test_a_function_may_write_to_its_argument():
         return y
 
     close(CustomRegularizer(lambda y: y @ y, gradient).link([1.0, 4.0]), [0.5, 2.0])
-
-
-def test_importing_the_package_loads_no_optimiser():
-    assert run_python("-c", "import sys, fyfp; print('scipy.optimize' in sys.modules)").strip() == "False"
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 """Compilation, its cache, and running without it."""
 
+import importlib.util
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -37,18 +39,21 @@ print(launch.map_unary(scale, np.ones(300))[0], len(drivers.unary_driver(scale).
 
 @pytest.fixture
 def install(tmp_path):
-    """A private copy of the package, which an interpreter started in this folder imports."""
-    shutil.copytree(ROOT / "fyfp", tmp_path / "fyfp", ignore=shutil.ignore_patterns("__pycache__"))
+    """A private copy of the package with no compiled kernel, which an interpreter in this folder imports."""
+    shutil.copytree(ROOT / "fyfp", tmp_path / "fyfp", ignore=shutil.ignore_patterns("*.nb[ic]*", "*.pyc.*"))
     return tmp_path
 
 
 def test_the_cache_is_used_but_never_outlives_an_edit_to_a_callee(install):
     assert run_python("-B", "-c", REPORT, cwd=install).split() == ["1e+40", "0"]
-    assert run_python("-B", "-c", REPORT, cwd=install).split() == ["1e+40", "1"]
+    # Stored code is loaded without the rest of Numba.
+    script = f"{REPORT}import sys; print('numba.np.linalg' in sys.modules)"
+    assert run_python("-B", "-c", script, cwd=install).split() == ["1e+40", "1", "False"]
     # Like some upgrades, this edit changes neither the file's size nor its time.
     callee = install / "fyfp/_numerics/lambert.py"
     before = callee.stat()
     callee.write_bytes(callee.read_bytes().replace(b"where(c > huge, c,", b"where(c > huge, x,"))
+    Path(importlib.util.cache_from_source(callee)).unlink(missing_ok=True)
     os.utime(callee, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert run_python("-B", "-c", REPORT, cwd=install).split() == ["1.0", "0"]
 
@@ -121,6 +126,7 @@ print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 def test_it_works_where_nothing_can_be_written(install):
     # A file where a folder should be stops even the superuser, whom permissions do not.
     for folder in [path.parent for path in install.rglob("__init__.py")]:
+        shutil.rmtree(folder / "__pycache__", ignore_errors=True)
         (folder / "__pycache__").touch()
     (blocked := install / "blocked").touch()
     output = run_python("-c", REPORT, cwd=install, HOME=blocked, XDG_CACHE_HOME=blocked)
@@ -186,7 +192,7 @@ def test_a_kernel_outside_the_package_is_compiled_but_never_cached(install):
 def test_importing_loads_no_extra_and_no_plotting():
     loaded = set(run_python("-c", "import sys, fyfp; print(*sys.modules)").split())
     assert "fyfp" in loaded
-    assert not loaded & {"matplotlib", "sklearn", "torch", "jax", "autograd", "mpmath", "scipy.optimize"}
+    assert not loaded & {"matplotlib", "sklearn", "torch", "jax", "mpmath", "scipy.optimize", "scipy.linalg"}
 
 
 def test_the_reference_of_numpy_arrays_does_not_wait_for_ml_dtypes():

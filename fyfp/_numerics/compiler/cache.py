@@ -53,6 +53,11 @@ class Cache(FunctionCache):  # type: ignore[misc]
     def has_code(self) -> bool:
         return _is_whole(self._cache_file._index_path)
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it can compile, which is slow. A kernel calls none of it."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
     def save_overload(self, signature: Any, code: Any) -> None:
         with suppress(OSError):  # Such as a full disk. The next process compiles for itself.
             super().save_overload(signature, code)
