@@ -1,6 +1,7 @@
 """fyfp's own losses, their gradients and their links. The practical budget adds what cancels."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -157,7 +158,8 @@ class OwnLoss(OfRows):
         error = error + self._flushed(truth, of)
         if not self.with_omega:  # The answer is then about as large as Ω(y), and so are its roundings.
             error = error + (budget.u * self._omega_terms(truth)[:, 1:]).astype(np.float64)
-        return error if of.careful else error + self._value_cancellation(truth, of, is_dense=is_dense)
+        lost = functools.partial(self._value_cancellation, truth, of, is_dense=is_dense)
+        return error if of.careful else error + truth.once(("value", of, is_dense), lost)
 
     def _gradient_error(self, truth: Rounded, of: Arithmetic) -> Floats:
         error = truth.once(("gradient", of.compute), lambda: self._budget(of).grad(truth))
@@ -227,7 +229,8 @@ class OwnLoss(OfRows):
         if self.omega._domain.is_entrywise or self.omega._conditioning.alpha > 1:
             return np.asarray(error + self._link_cancellation(truth.theta, truth.y_star, of, moved))
         softmax = Softmax(truth.theta / unscaled(self.omega)[1], of, moved)
-        return error + softmax.p_error + softmax.leak + (truth.y_star + softmax.is_top) * of.summed(truth.y)
+        error = error + softmax.p_error + softmax.leak
+        return np.asarray(error + (truth.y_star + softmax.is_top) * of.summed(truth.y))
 
     def _link_cancellation(self, theta: Floats, y_star: Floats, of: Arithmetic, moved: Any = 0.0) -> Any:
         if self.omega._domain.is_entrywise:
