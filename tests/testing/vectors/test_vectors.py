@@ -239,8 +239,8 @@ def test_the_schemas_take_real_files_and_refuse_others(capsys):
         (of_results, file | {"format": "fyfp-results"}),
     ]:
         checker.validate(document)
-        for version in {1, 2, 3} - {document["version"]}:
-            assert not checker.is_valid({**document, "version": version})
+        short = document | {"suites": [part | {"cases": part["cases"][:1]} for part in document["suites"]]}
+        assert [n for n in (1, 2, 3) if checker.is_valid(short | {"version": n})] == [document["version"]]
     assert not of_results.is_valid(file)
     old_results["suites"][0]["cases"][0]["answer"] = "1,5"
     assert not of_results.is_valid(old_results)
