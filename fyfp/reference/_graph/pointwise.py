@@ -39,8 +39,12 @@ def entry(
     slopes: Sequence[Callable[..., Real]],
     cost: int,
     name: str | None = None,
+    carries: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
-    """A slope gets the result, the operands and any further arguments, which are plain numbers."""
+    """A slope gets the result, the operands and any further arguments, which are plain numbers.
+
+    The operands' errors are multiplied by the slopes, unless the entry says how it `carries` them.
+    """
 
     def pull(node: Node, i: int, g: Node) -> Real:
         slope = slopes[i](node, *node.operands, *node.data)
@@ -48,12 +52,12 @@ def entry(
             return g if slope == 1 else -g if slope else None
         return chain(g, slope)
 
+    def by_slopes(errors: Sequence[Any], *arguments: Any) -> Any:
+        pairs = zip(slopes, errors, strict=True)
+        return sum(times(abs(slope(*arguments)), error) for slope, error in pairs if np.count_nonzero(error))
+
     def error(node: Node, y: Floats, values: Sequence[Floats], errors: Sequence[Any], of: Any) -> Any:
-        carried = sum(
-            times(abs(slope(y, *values, *node.data)), error)
-            for slope, error in zip(slopes, errors, strict=True)
-            if np.count_nonzero(error)
-        )
+        carried = (carries or by_slopes)(errors, y, *values, *node.data)
         return carried + (cost * of.eps * size(y) + of.floor if cost else 0.0)
 
     operation = Operation(name or plain.__name__, plain, pull, error, rule)
@@ -74,7 +78,15 @@ def entry(
 entry(np.add, lambda a, b: a + b, [lambda *_: 1, lambda *_: 1], ROUNDED)
 entry(np.subtract, lambda a, b: a - b, [lambda *_: 1, lambda *_: -1], ROUNDED)
 entry(np.negative, lambda x: -x, [lambda *_: -1], EXACT)
-entry(np.divide, lambda a, b: a / b, [lambda y, a, b: 1 / b, lambda y, a, b: -y / b], 2 * ROUNDED)
+
+
+def _through_a_quotient(errors: Sequence[Any], y: Floats, _a: Floats, b: Floats) -> Floats:
+    """The slope in a tiny divisor overflows long before the error does."""
+    return times(errors[0] + times(abs(y), errors[1]), 1 / abs(b))
+
+
+_OF_A_QUOTIENT = [lambda y, a, b: 1 / b, lambda y, a, b: -y / b]
+entry(np.divide, lambda a, b: a / b, _OF_A_QUOTIENT, 2 * ROUNDED, carries=_through_a_quotient)
 
 _OF_A_PRODUCT = [lambda y, a, b, _: b, lambda y, a, b, _: a]
 _multiply = entry(lambda a, b, _: times(a, b), Extended.times, _OF_A_PRODUCT, ROUNDED, "multiply")

@@ -1,8 +1,12 @@
 """An allowance is wide enough for honest code, and one that is too wide is objected to."""
 
+import numpy as np
 import pytest
 
 from fyfp.testing import certify
+from fyfp.testing._calling.example import Example
+from fyfp.testing._cases.problem import Spec
+from fyfp.testing._subjects.formula import Formula
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -103,3 +107,20 @@ def test_a_running_softmax_may_round_at_the_size_of_any_score():
         return (scores.logcumsumexp(-1) - scores).sum()
 
     assert certify(kernel, formula, example=PAIR[:1], regimes=["large", "trained"], max_classes=11)
+
+
+@pytest.mark.parametrize("length", [1030, 1080, 8192])
+def test_the_ordinary_size_is_not_lost_to_an_overflow_or_to_lucky_rows(length):
+    def sloppy(query, key):
+        terms = (query @ key.T).exp()
+        return -(terms.diagonal() / terms.sum(-1)).log().mean()
+
+    def stable(query, key):
+        return F.cross_entropy(query @ key.T, torch.arange(len(query)))
+
+    for formula in (sloppy, stable):
+        subject = Formula(formula, "", Example(formula, [2 * x + 1 for x in PAIR], {}), {}, {}, {})
+        for k in range(length, length + 8):
+            spec = Spec("ordinary", "soft", lengths={"n": 2, "k": k})
+            problem = subject.draw(spec, subject.precision, np.random.default_rng(0))
+            assert subject.scale(problem, "value").top > 0.1

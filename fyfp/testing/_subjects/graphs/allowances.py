@@ -249,14 +249,18 @@ class OfGraph(WithTruth):
         usual = {name: 0.0 if of.careful else self.scale(problem, name).top for name in exact}
         slacks = {name: of.compute.eps * (size(x) + usual[name]) + of.floor for name, x in exact.items()}
         estimates, doubts = self.estimated(problem, list(exact), of) or ({}, {})
+        is_open = {name: np.asarray(doubts.get(name, np.inf) > slacks[name] / 2) for name in exact}
         for changes in self._probes(problem, of):
             estimate = Estimates()
             for name, node, moved in zip(exact, nodes, substituted(nodes, changes), strict=True):
+                # Float64 tells most of them, and balls the others.
+                at, slack = is_open[name], np.asarray(slacks[name])
                 with contextlib.suppress(NoTruthError), self._working(None):
-                    if name in doubts and (doubts[name] <= slacks[name] / 4).all():
-                        move = estimate(moved) - estimates[name]
+                    if at.all():
+                        move = answers.approximate(moved - node, slack)
                     else:
-                        move = answers.approximate(moved - node, slacks[name])
+                        move = np.asarray(estimate(moved) - estimates[name])
+                        move[at] = answers.approximate((moved - node)[at], slack[at]) if at.any() else 0.0
                     found[name] = largest([found[name], move])
         return found
 

@@ -17,7 +17,7 @@ from fyfp.reference._graph.structural import gradients
 from fyfp.testing._budgets.arithmetic import Arithmetic, size
 from fyfp.testing._budgets.carried import Carried, Decisions
 from fyfp.testing._budgets.precision import FLOAT32, FLOAT64, PRECISIONS
-from fyfp.testing._cases.kinds import CONTINUOUS
+from fyfp.testing._cases.kinds import CONTINUOUS, UNBOUNDED
 from fyfp.testing._cases.problem import Problem, Spec
 from fyfp.testing._cases.scenes import Draw
 from fyfp.testing._subjects.base import Answers, NoTruthError, Subject
@@ -28,7 +28,9 @@ _LITTLE_EFFORT = 3e4  # Entries that the slow arithmetic may work out for all th
 _SYMBOLIC = 100  # So many of its entries cost what a symbolic one does.
 _COARSE = 2.0**-72  # Of an answer's ordinary size.
 _SHORT = 4  # Along a shorter axis, an answer may vanish for any numbers, or by chance.
-_FEW_ENTRIES = 2000  # In a larger problem that is no matter of chance.
+_FEW_ENTRIES = 2000  # In a larger problem that is looked into only if the value is `_LUCKY`.
+_LUCKY = 1 / 16  # Of the value in the usual shape.
+_SHARES = (1.0, 1 / 4, 1 / 16, 1 / 64)
 _VANISHING, _NOISE = 1e-3, 1e-12  # Of the size with longer axes; and what float64 leaves of a 0.
 
 
@@ -167,13 +169,18 @@ class WithTruth(WithCases):
         specs = self.ordinary(problem)
         own = [self._scale_of(problem, spec, quantity) for spec in specs]
         own_top = max(scale.top for scale in own)
-        may_vanish = problem.size <= _FEW_ENTRIES or own_top < _NOISE
+        may_vanish = problem.size <= _FEW_ENTRIES or own_top < _NOISE or self._is_lucky(problem, specs[0])
         lengthened = self._lengthened(problem, specs[0]) if may_vanish else []
         scales = own + [self._scale_of(problem, spec, quantity) for spec in lengthened]
         top = max(scale.top for scale in scales)
         typical = functools.reduce(np.maximum, (scale.typical for scale in scales))
         weight = 1.0 if quantity == "value" else float(abs(self.upstream(problem)).max(initial=0.0))
         return Scale(typical, top, vanishes=own_top <= _VANISHING * top).times(weight)
+
+    def _is_lucky(self, problem: Problem, spec: Spec) -> bool:
+        """Whether the value is far below that in the usual shape, as when a few rows all guess right."""
+        usual = self._scale_of(problem, spec._replace(lengths=self.lengths), "value")
+        return self._scale_of(problem, spec, "value").top < _LUCKY * usual.top
 
     def _lengthened(self, problem: Problem, spec: Spec) -> list[Spec]:
         short = [axis for axis, n in problem.lengths.items() if n < _SHORT and axis not in self.held_axes]
@@ -182,13 +189,20 @@ class WithTruth(WithCases):
         return [spec._replace(lengths=problem.lengths | {axis: self.fitted(axis, _SHORT) for axis in short})]
 
     def _ordinary_graph(self, problem: Problem, spec: Spec) -> tuple[Problem, Graph]:
+        """Where a sloppy spelling overflows float64, as on long embeddings, the numbers are made smaller."""
         roles, rng = self._roles_for(spec), np.random.default_rng(0)
         arrays = Draw(roles, spec.lengths, self.precision, rng).arrays()
         scalars = {name: x for name, x in spec.options.items() if name not in roles}
         pattern = rng.choice([-1.0, 1.0], 101) * rng.uniform(0.5, 1, 101)
-        plain = self._posed("ordinary", roles, arrays, scalars).having(upstream=pattern, direction=pattern)
-        plain = replace(plain, form=problem.form)
-        return plain, self._watched(plain, Decisions())
+        for share in _SHARES:
+            smaller = {name: share * x for name, x in arrays.items() if roles[name].kind in UNBOUNDED}
+            plain = self._posed("ordinary", roles, arrays | smaller, scalars)
+            plain = replace(plain.having(upstream=pattern, direction=pattern), form=problem.form)
+            graph = self._watched(plain, Decisions())
+            with np.errstate(all="ignore"):
+                if np.isfinite(graph.decisions.estimate(graph.value)).all():
+                    break
+        return plain, graph
 
     def _scale_of(self, problem: Problem, spec: Spec, quantity: str) -> Scale:
         key = repr((spec, self.fixed, problem.form, quantity, self.graph(problem).parts))
