@@ -28,9 +28,8 @@ class Shrinker:
         self._least, self.uncut = least, miss.problem
         self.plan, self.subject, self.first, self.miss, self._retry = plan, plan.subject, miss, miss, retry
         self._work, self._shapes = _WORK, set[tuple[int, ...]]()
-        self.too_short: dict[
-            str, int
-        ] = {}  # The longest that passed, on each axis whose search was cut short.
+        # The longest that passed, on each axis whose search was cut short.
+        self.too_short: dict[str, int] = {}
 
     @property
     def problem(self) -> Problem:

@@ -339,9 +339,9 @@ def test_each_of_three_faults_is_named():
     assert any(
         text.startswith("the value is wrong") and "an ignored row" in text for text in result.diagnoses
     )
-    nans = [text for text in result.diagnoses if "gradient is NaN" in text]
-    assert any("on masks" in text for text in nans)
-    assert not any("only" in text for text in nans)
+    assert len(result.failures) == 3
+    (of_the_logarithm,) = (fault for fault in result.failures if "log_softmax" in fault.advice)
+    assert "the gradient is NaN on masks" in of_the_logarithm.detail  # Not "only": large scores do it too.
     assert sum(fault.checks for fault in result.failures) == result._report.sections[0].failures
 
 
