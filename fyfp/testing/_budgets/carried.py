@@ -11,7 +11,7 @@ from fyfp.reference._graph.node import Node, ancestors
 from fyfp.testing._budgets.arithmetic import STEP, Arithmetic, size
 
 _NEAR = 1e-3  # Of the numbers involved. Rounding tips no decision that is clearer than this.
-_MOST_KEPT = 2**20  # Entries. For memory, what is known of a larger node is worked out again if need be.
+_MOST_KEPT = 2**15  # Entries. To work a larger node out again is quicker than to fetch fresh memory for it.
 
 
 def _in_turn(node: Node, *tables: dict[Node, Any]) -> Iterator[Node]:

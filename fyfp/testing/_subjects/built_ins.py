@@ -211,6 +211,8 @@ class BuiltIn(OfGraph):
     def ordinary(self, problem: Problem) -> list[Spec]:
         """An option may be computed as a correction to the plain function, whose size then counts."""
         (spec,) = super().ordinary(problem)
+        if self.reduction(problem) == "batchmean":  # Nothing else depends on how the rows are laid out.
+            spec = spec._replace(form=problem.form)
         plain = {name: x for name, x in spec.options.items() if name != "label_smoothing"}
         return [spec, spec._replace(options=plain)][: 1 + (plain != spec.options)]
 

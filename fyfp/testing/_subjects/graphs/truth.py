@@ -188,7 +188,7 @@ class WithTruth(WithCases):
             return []
         return [spec._replace(lengths=problem.lengths | {axis: self.fitted(axis, _SHORT) for axis in short})]
 
-    def _ordinary_graph(self, problem: Problem, spec: Spec) -> tuple[Problem, Graph]:
+    def _ordinary_graph(self, spec: Spec) -> tuple[Problem, Graph]:
         """Where a sloppy spelling overflows float64, as on long embeddings, the numbers are made smaller."""
         roles, rng = self._roles_for(spec), np.random.default_rng(0)
         arrays = Draw(roles, spec.lengths, self.precision, rng).arrays()
@@ -197,7 +197,7 @@ class WithTruth(WithCases):
         for share in _SHARES:
             smaller = {name: share * x for name, x in arrays.items() if roles[name].kind in UNBOUNDED}
             plain = self._posed("ordinary", roles, arrays | smaller, scalars)
-            plain = replace(plain.having(upstream=pattern, direction=pattern), form=problem.form)
+            plain = replace(plain.having(upstream=pattern, direction=pattern), form=spec.form)
             graph = self._watched(plain, Decisions())
             with np.errstate(all="ignore"):
                 if np.isfinite(graph.decisions.estimate(graph.value)).all():
@@ -205,7 +205,7 @@ class WithTruth(WithCases):
         return plain, graph
 
     def _scale_of(self, problem: Problem, spec: Spec, quantity: str) -> Scale:
-        key = repr((spec, self.fixed, problem.form, quantity, self.graph(problem).parts))
+        key = repr((spec, self.fixed, quantity, self.graph(problem).parts))
         if key not in self._scales:
             self._scales[key] = self._measured(problem, spec, quantity)
         return self._scales[key]
@@ -214,7 +214,7 @@ class WithTruth(WithCases):
         known, key, parts = self.graph(problem).ordinary, repr(spec), self.graph(problem).parts
         try:
             if key not in known:
-                known[key] = self._ordinary_graph(problem, spec)
+                known[key] = self._ordinary_graph(spec)
             plain, graph = known[key]
             with np.errstate(all="ignore"):
                 x = size(graph.decisions.estimate(self.nodes(plain, [quantity], graph)[0]))
