@@ -247,9 +247,8 @@ class Draw:
         for name in names:
             x = valued(self.roles[name], np.where(self._some(name, 0.3), -1e4, self.z[name]), self.precision)
             # A scale is often squared, which no kernel is asked to survive at the very end of the format.
-            least = min(self.precision.tiny, FLOAT32.tiny) ** _SQUARABLE * (
-                self.roles[name].kind == "positive"
-            )
+            is_a_scale = self.roles[name].kind == "positive"
+            least = min(self.precision.tiny, FLOAT32.tiny) ** _SQUARABLE if is_a_scale else 0.0
             self.done[name] = np.where(self._some(name, 0.3) & (x < 1e-3), max(amount, least), x)
 
     def lead(self, names: list[str], amount: float, _: str) -> None:

@@ -12,7 +12,7 @@ from fyfp.testing._budgets.precision import PRECISIONS
 from fyfp.testing._calling.kernel import Kernel
 from fyfp.testing._judge.misses import Miss
 from fyfp.testing._judge.replay import Replay
-from fyfp.testing._subjects.inference import MOVES
+from fyfp.testing._subjects.inference import unmoved
 
 _CANCELLED = 1 / 8  # A difference that is smaller than this share of its terms.
 _LARGEST_EPSILON = 1e-3
@@ -104,7 +104,7 @@ def _explained(replay: Replay, miss: Miss) -> str:
 
 
 def _divides_zeros(node: Node, values: Mapping[Node, Any]) -> bool:
-    node = _unmoved(node)
+    node = unmoved(node)
     return _name(node) == "divide" and bool(
         ((values[node.operands[0]] == 0) & (values[node.operands[1]] == 0)).any()
     )
@@ -115,7 +115,7 @@ def _epsilon(replay: Replay) -> str:
     values = replay.values(len(replay.steps))
     for step in replay.steps:
         for node in (node for node in _within(step.node, 2) if _name(node) in ("add", "maximum")):
-            x, constant = sorted(_unmoved(node).operands, key=lambda operand: not operand.sources)
+            x, constant = sorted(unmoved(node).operands, key=lambda operand: not operand.sources)
             size = 0.0 if constant.sources else float(np.max(abs(values[constant])))
             reach = size if _name(node) == "maximum" else size / _LARGEST_EPSILON
             if 0 < size <= _LARGEST_EPSILON and (abs(values[x]) < reach).any():
@@ -128,10 +128,10 @@ def _of_squares(replay: Replay, guilty: Step) -> Step | None:
     values, rounded = replay.values(len(replay.steps)), replay.values(0)
     for step in replay.steps:
         node = step.node
-        if _name(node) not in ("add", "subtract") or node is not _unmoved(node):
+        if _name(node) not in ("add", "subtract") or node is not unmoved(node):
             continue
         sides = [list(_products_in(x, _DEPTH + 2)) for x in node.operands]
-        factors = [set(map(_unmoved, x.operands)) for side in sides for x in side]
+        factors = [set(map(unmoved, x.operands)) for side in sides for x in side]
         # A covariance has a product of two means in its place.
         has_a_square = any(len(xs) == 1 or set(map(_name, xs)) <= {"sum", "divide"} for xs in factors)
         if all(sides) and has_a_square and guilty.node in set(ancestors(node)):
@@ -143,7 +143,7 @@ def _of_squares(replay: Replay, guilty: Step) -> Step | None:
 
 def _products_in(node: Node, depth: int) -> Iterator[Node]:
     """The squares, and the products of two variables, of which a node is a sum."""
-    node, name = _unmoved(node), _name(node)
+    node, name = unmoved(node), _name(node)
     varying = [x for x in node.operands if x.sources]
     if (name == "power" and node.data[0] == 2) or (name in ("multiply", "matmul") and len(varying) == 2):
         yield node
@@ -184,7 +184,7 @@ def _of_the_backward_pass(replay: Replay) -> str:
     for step in replay.steps:
         x, node = values[step.node], step.node
         is_new = not np.isfinite(x).all() and all(np.isfinite(values[each]).all() for each in node.operands)
-        is_a_root = _name(node) == "power" and _unmoved(node).data[0] < 1
+        is_a_root = _name(node) == "power" and unmoved(node).data[0] < 1
         # The slope of a logarithm overflows before its argument has vanished.
         is_steep = _name(node) == "log" and (x < -np.log(PRECISIONS[step.dtype].max)).any()
         if (is_new and node.operands) or is_steep or (is_a_root and (x == 0).any()):
@@ -218,7 +218,7 @@ def _mend(replay: Replay, origin: Step, guilty: Step, values: Mapping[Node, Any]
     if _name(origin.node) == "exp" and is_out_of_range and origin.node in set(ancestors(*logarithms)):
         return _IN_LOGARITHMS
     if "16" in origin.dtype:
-        adds_up = all(x.sources for x in _unmoved(origin.node).operands) and _name(origin.node) == "add"
+        adds_up = all(x.sources for x in unmoved(origin.node).operands) and _name(origin.node) == "add"
         return (
             _SUM_IN_FLOAT32 if adds_up or _name(origin.node) in ("sum", "cumsum", "matmul") else _IN_FLOAT32
         )
@@ -236,25 +236,19 @@ def _by_spelling(replay: Replay, origin: Step, *, backwards: bool = False) -> st
     return next((mend for form, mend in _MENDS.items() if any(re.match(form, x) for x in spellings)), "")
 
 
-def _unmoved(node: Node) -> Node:
-    while node.operation and node.operation.name in MOVES:
-        node = node.operands[0]
-    return node
-
-
 def _name(node: Node) -> str:
-    operation = _unmoved(node).operation
+    operation = unmoved(node).operation
     return operation.name if operation else ""
 
 
 def _within(node: Node, depth: int) -> set[Node]:
-    inner = _unmoved(node)
+    inner = unmoved(node)
     return {node, inner}.union(*(_within(x, depth - 1) for x in inner.operands if depth > 1))
 
 
 def _spelling(node: Node, depth: int) -> str:
     """Such as ``log(subtract(1,exp(x)))``."""
-    node = _unmoved(node)
+    node = unmoved(node)
     if node.operation is None or not depth:
         return "1" if not node.sources and np.all(node.array == 1) else "x"
     return f"{node.operation.name}({','.join(_spelling(x, depth - 1) for x in node.operands)})"

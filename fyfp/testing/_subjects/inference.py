@@ -167,11 +167,17 @@ def _is_made_of(node: Node, other: Node) -> bool:
     return len(node.operands) == 1 and node.operands[0] is other
 
 
-def _is_guarded(node: Node) -> bool:
-    """Whether it ends in a sum of two terms or a maximum, as a divisor with an epsilon does."""
+def unmoved(node: Node) -> Node:
+    """The last step behind a node that does more than move entries."""
     while node.operation and node.operation.name in MOVES:
         node = node.operands[0]
-    return bool(node.operation and node.operation.name in ("add", "maximum", "where"))
+    return node
+
+
+def _is_guarded(node: Node) -> bool:
+    """Whether it ends in a sum of two terms or a maximum, as a divisor with an epsilon does."""
+    last = unmoved(node).operation
+    return bool(last and last.name in ("add", "maximum", "where"))
 
 
 def _sign_of(node: Node, step: str, at: int) -> int:

@@ -95,6 +95,7 @@ def _gaps(x: Floats) -> Floats:
 
 
 def _plain_softmax(x: Floats) -> Floats:
+    """For speed, this and its logarithm are not SciPy's, whose checks cost more than a small case does."""
     terms = np.exp(_gaps(x))
     return np.asarray(terms / row_sums(terms))
 
